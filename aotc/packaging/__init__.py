@@ -1,0 +1,1 @@
+"""The bundle: its contents, schema, writer and reader."""

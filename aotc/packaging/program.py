@@ -1,0 +1,83 @@
+"""What a bundle holds, as plain data: the compiler's product, and the reader's."""
+
+from dataclasses import dataclass
+
+from aotc.dtypes import Array, DType
+from aotc.vm.instructions import Bytecode
+
+
+@dataclass(frozen=True)
+class FreeDim:
+    """A dimension whose size is known only in a run. The bytecode, not the runtime, enforces the bound."""
+
+    name: str
+    bound: int | None = None
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """How stored integers stand for real numbers: real = scale * (stored - zero_point)."""
+
+    scale: float
+    zero_point: int
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or an output. `max_bytes` is the largest size of a tensor with free dimensions, where it is known."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int | FreeDim, ...]
+    max_bytes: int | None = None
+    quantization: Quantization | None = None
+
+
+@dataclass(frozen=True)
+class Executable:
+    """Code for one device. A CPU's is a flat, position-independent image; `entries` are its kernels' offsets."""
+
+    device: str
+    image: bytes
+    entries: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """One use of a kernel: `entry` indexes the entries of `executable`, and `nodes` names its source nodes."""
+
+    name: str
+    executable: int
+    entry: int
+    nodes: tuple[str, ...] = ()
+    flops: int = 0
+    bytes_moved: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """The model compiled for one target.
+
+    `architecture` is x86_64, aarch64, arm or riscv64, and `features` are LLVM's names. `scratch_bytes` is for each
+    thread. Weights may have any strides and are stored in C order; the reader gives them back as flat bytes.
+    """
+
+    target: str
+    architecture: str
+    features: tuple[str, ...]
+    bytecode: Bytecode
+    arena_bytes: int = 0
+    scratch_bytes: int = 0
+    executables: tuple[Executable, ...] = ()
+    dispatches: tuple[Dispatch, ...] = ()
+    weights: tuple[Array, ...] = ()
+    flush_denormals: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A model's interface and its variants, best first."""
+
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    variants: tuple[Variant, ...]
