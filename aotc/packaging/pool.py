@@ -1,0 +1,50 @@
+"""Lays arrays out in an aligned section of a bundle, each content once."""
+
+import hashlib
+
+import numpy as np
+
+from aotc.dtypes import Array
+from aotc.packaging.format import align
+
+_SAMPLES = 61
+
+
+class Pool:
+    """Plans the section first, so that each array is copied only once, straight to its place."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._placed: list[tuple[int, Array]] = []
+        self._unhashed: dict[tuple[int, bytes], tuple[int, Array] | None] = {}
+        self._by_digest: dict[bytes, int] = {}
+
+    def add(self, array: Array) -> int:
+        """The offset of the array's content, in C order."""
+        array = np.asarray(array, dtype=array.dtype.newbyteorder("=") if not array.dtype.isnative else None)
+        # A few elements tell nearly all arrays apart; only those that agree in them are hashed whole.
+        key = array.nbytes, array.flat[:: array.size // _SAMPLES + 1].tobytes()
+        if key not in self._unhashed:
+            self._unhashed[key] = self.size, array
+            return self._place(array)
+        if first := self._unhashed[key]:
+            self._by_digest[_digest(first[1])] = first[0]
+            self._unhashed[key] = None
+        digest = _digest(array)
+        if digest not in self._by_digest:
+            self._by_digest[digest] = self._place(array)
+        return self._by_digest[digest]
+
+    def write(self, section: memoryview) -> None:
+        for offset, array in self._placed:
+            np.ndarray(array.shape, array.dtype, section, offset)[...] = array
+
+    def _place(self, array: Array) -> int:
+        offset = self.size
+        self._placed.append((offset, array))
+        self.size += align(array.nbytes)
+        return offset
+
+
+def _digest(array: Array) -> bytes:
+    return hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data).digest()

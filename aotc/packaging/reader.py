@@ -1,0 +1,124 @@
+"""Reads a bundle back into plain data, for any target. Running a bundle never goes through here."""
+
+import mmap
+import os
+import struct
+from typing import Any
+
+import numpy as np
+
+from aotc.dtypes import Array
+from aotc.files import StrPath
+from aotc.packaging import format
+from aotc.packaging.bundle import Bundle
+from aotc.packaging.format import BundleError
+from aotc.packaging.generated import schema
+from aotc.packaging.program import Dispatch, Executable, FreeDim, Program, Quantization, TensorSpec, Variant
+from aotc.vm.instructions import Bytecode
+
+
+def open_bundle(path: StrPath) -> Bundle:
+    """Maps a file, without looking at what it holds."""
+    try:
+        with open(path, "rb") as file:
+            is_empty = os.fstat(file.fileno()).st_size == 0
+            return Bundle(memoryview(b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
+    except OSError as error:
+        raise BundleError(f"cannot read {os.fspath(path)}: {error.strerror}") from error
+
+
+def read_program(bundle: Bundle, *, verify_weights: bool = False) -> Program:
+    """The weights of the result are flat views of the bundle's bytes."""
+    data = bundle.data
+    header = _checked_header(data)
+    if verify_weights and header.weights_checksum != format.weights_checksum(data, header.weights_offset):
+        raise _damaged("the checksum of its weights is wrong")
+    code = np.frombuffer(data[header.code_offset : header.weights_offset], np.uint8)
+    weights = np.frombuffer(data[header.weights_offset :], np.uint8)
+    generated: Any = schema
+    try:
+        metadata = bytes(data[format.HEADER.size : header.code_offset])
+        root = generated.ProgramT.InitFromObj(generated.Program.GetRootAs(metadata))
+        return Program(
+            tuple(map(_tensor, root.inputs or ())),
+            tuple(map(_tensor, root.outputs or ())),
+            tuple(_variant(variant, code, weights) for variant in root.variants or ()),
+        )
+    except (struct.error, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise _damaged("its metadata is malformed") from error
+
+
+def _damaged(reason: str) -> BundleError:
+    return BundleError(f"the bundle is damaged: {reason}; copy or compile it again")
+
+
+def _checked_header(data: memoryview) -> format.Header:
+    if data[: len(format.MAGIC)] != format.MAGIC:
+        raise BundleError("this is not an aotc bundle; make one with `aotc compile`")
+    if len(data) < format.HEADER.size:
+        raise _damaged("it is cut short")
+    header = format.Header(*format.HEADER.unpack_from(data))
+    if header.version != format.VERSION:
+        raise BundleError(
+            f"the bundle has format version {header.version}, but this aotc reads version {format.VERSION}; "
+            "upgrade aotc or compile the model again"
+        )
+    if header.size > len(data):
+        raise _damaged("it is cut short")
+    if header.checksum != format.checksum(data, header.weights_offset):
+        raise _damaged("its checksum is wrong")
+    return header
+
+
+def _optional(value: int) -> int | None:
+    return None if value == format.ABSENT else value
+
+
+def _integers(vector: Array | None) -> tuple[int, ...]:
+    return () if vector is None else tuple(vector.tolist())
+
+
+def _strings(vector: list[bytes] | None) -> tuple[str, ...]:
+    return tuple(text.decode() for text in vector or ())
+
+
+def _slice(section: Array, where: Any) -> Array:
+    return section[where.offset : where.offset + where.size]
+
+
+def _tensor(tensor: Any) -> TensorSpec:
+    shape = tuple(
+        FreeDim(dim.name.decode(), _optional(dim.bound)) if dim.size == format.ABSENT else dim.size
+        for dim in tensor.shape or ()
+    )
+    quantization = tensor.quantization and Quantization(tensor.quantization.scale, tensor.quantization.zeroPoint)
+    dtype = format.TYPES[tensor.elementType]
+    return TensorSpec(tensor.name.decode(), dtype, shape, _optional(tensor.maxBytes), quantization)
+
+
+def _variant(variant: Any, code: Array, weights: Array) -> Variant:
+    return Variant(
+        target=variant.target.decode(),
+        architecture=variant.architecture.decode(),
+        features=_strings(variant.features),
+        bytecode=Bytecode(
+            words=_integers(variant.words),
+            constants=_integers(variant.constants),
+            messages=tuple(bytes(_integers(message.text)) for message in variant.messages or ()),
+            scalar_registers=variant.scalarRegisters,
+            buffer_registers=variant.bufferRegisters,
+            allocates=variant.allocates,
+        ),
+        arena_bytes=variant.arenaBytes,
+        scratch_bytes=variant.scratchBytes,
+        executables=tuple(
+            Executable(each.device.decode(), _slice(code, each.image).tobytes(), _integers(each.entries))
+            for each in variant.executables or ()
+        ),
+        dispatches=tuple(
+            Dispatch(each.name.decode(), each.executable, each.entry, _strings(each.nodes), each.flops, each.bytesMoved)
+            for each in variant.dispatches or ()
+        ),
+        weights=tuple(_slice(weights, where) for where in variant.weights or ()),
+        flush_denormals=variant.flushDenormals,
+    )

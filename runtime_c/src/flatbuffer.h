@@ -1,0 +1,45 @@
+// A bounds-checked FlatBuffer reader. A read that leaves the buffer gives the default and marks the buffer as
+// damaged, so callers read freely and test once. A sound buffer is never written to, and threads may share it.
+#ifndef AOTC_FLATBUFFER_H
+#define AOTC_FLATBUFFER_H
+
+#include "base.h"
+
+typedef struct {
+  const uint8_t *data;  // aligned to 8 bytes
+  uint32_t size;
+  bool damaged;
+} aotc_flatbuffer;
+
+typedef struct {
+  aotc_flatbuffer *buffer;
+  uint32_t position;  // 0: an absent table, whose fields all have their defaults
+} aotc_table;
+
+typedef struct {
+  aotc_flatbuffer *buffer;
+  const void *data;
+  size_t count;
+} aotc_vector;
+
+aotc_table aotc_root(aotc_flatbuffer *buffer);
+
+// The bytes of a scalar or struct field, or NULL if it is absent.
+const void *aotc_field(aotc_table table, unsigned field, size_t bytes);
+
+// An integer field of `bytes` bytes, zero-extended.
+uint64_t aotc_field_unsigned(aotc_table table, unsigned field, size_t bytes);
+int64_t aotc_field_int64(aotc_table table, unsigned field, int64_t absent);
+aotc_table aotc_field_table(aotc_table table, unsigned field);
+
+// An absent vector is empty. Tables and strings are 4-byte elements.
+aotc_vector aotc_field_vector(aotc_table table, unsigned field, size_t element_bytes);
+
+// An absent string is "".
+const char *aotc_field_string(aotc_table table, unsigned field);
+
+// `index` must be below the vector's count.
+aotc_table aotc_table_at(const aotc_vector *vector, size_t index);
+const char *aotc_string_at(const aotc_vector *vector, size_t index);
+
+#endif

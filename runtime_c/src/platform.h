@@ -1,0 +1,23 @@
+// What the core needs from its environment. One file in platforms/ defines `aotc_this_platform`, and with it
+// aotc_cpu_has and, where there are files, aotc_bundle_open.
+#ifndef AOTC_PLATFORM_H
+#define AOTC_PLATFORM_H
+
+#include "hal.h"
+
+typedef struct {
+  aotc_allocator allocator;  // all zero where there is no heap
+
+  // Ended by NULL. A session takes the first driver of each device that supports its number of threads.
+  const aotc_driver *const *drivers;
+
+  // Makes an image executable, in place or as a copy on a 4 KiB boundary that is never also writable.
+  aotc_status (*map_code)(const uint8_t *image, size_t bytes, const void **code, aotc_error *error);
+
+  // Releases what map_code gave, or the file of aotc_bundle_open.
+  void (*unmap)(const void *mapping, size_t bytes);
+} aotc_platform;
+
+extern const aotc_platform aotc_this_platform;
+
+#endif

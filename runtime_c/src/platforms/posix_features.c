@@ -1,0 +1,98 @@
+// Which instructions this CPU has and its operating system allows, by LLVM's names.
+#include "../base.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+enum { EAX, EBX, ECX, EDX };
+enum { YMM = 0x06, ZMM = 0xe6 };  // the register state in XCR0 that the operating system must save
+
+typedef struct {
+  const char *name;
+  unsigned leaf, subleaf, word, bit, state;
+} feature;
+
+static const feature FEATURES[] = {
+    {"cmov", 1, 0, EDX, 15, 0},         {"sse", 1, 0, EDX, 25, 0},           {"sse2", 1, 0, EDX, 26, 0},
+    {"sse3", 1, 0, ECX, 0, 0},          {"ssse3", 1, 0, ECX, 9, 0},          {"fma", 1, 0, ECX, 12, YMM},
+    {"cx16", 1, 0, ECX, 13, 0},         {"sse4.1", 1, 0, ECX, 19, 0},        {"sse4.2", 1, 0, ECX, 20, 0},
+    {"movbe", 1, 0, ECX, 22, 0},        {"popcnt", 1, 0, ECX, 23, 0},        {"xsave", 1, 0, ECX, 26, YMM},
+    {"avx", 1, 0, ECX, 28, YMM},        {"f16c", 1, 0, ECX, 29, YMM},        {"bmi", 7, 0, EBX, 3, 0},
+    {"avx2", 7, 0, EBX, 5, YMM},        {"bmi2", 7, 0, EBX, 8, 0},           {"avx512f", 7, 0, EBX, 16, ZMM},
+    {"avx512dq", 7, 0, EBX, 17, ZMM},   {"avx512cd", 7, 0, EBX, 28, ZMM},    {"avx512bw", 7, 0, EBX, 30, ZMM},
+    {"avx512vl", 7, 0, EBX, 31, ZMM},   {"avx512vbmi", 7, 0, ECX, 1, ZMM},   {"avx512vnni", 7, 0, ECX, 11, ZMM},
+    {"avx512fp16", 7, 0, EDX, 23, ZMM}, {"avxvnni", 7, 1, EAX, 4, YMM},      {"avx512bf16", 7, 1, EAX, 5, ZMM},
+    {"sahf", 0x80000001, 0, ECX, 0, 0}, {"lzcnt", 0x80000001, 0, ECX, 5, 0},
+};
+
+static bool cpuid_bit(unsigned leaf, unsigned subleaf, unsigned word, unsigned bit) {
+  unsigned words[4];
+  return __get_cpuid_count(leaf, subleaf, &words[EAX], &words[EBX], &words[ECX], &words[EDX]) && words[word] >> bit & 1;
+}
+
+static unsigned saved_state(void) {
+  enum { OSXSAVE = 27 };
+  unsigned low = 0, high;
+  if (cpuid_bit(1, 0, ECX, OSXSAVE)) __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return low;
+}
+
+static bool is_present(const feature *f) {
+  return cpuid_bit(f->leaf, f->subleaf, f->word, f->bit) && (!f->state || (saved_state() & f->state) == f->state);
+}
+
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+
+typedef struct {
+  const char *name, *key;
+} feature;
+
+static const feature FEATURES[] = {
+    {"neon", "hw.optional.neon"},
+    {"fp-armv8", "hw.optional.floatingpoint"},
+    {"fullfp16", "hw.optional.arm.FEAT_FP16"},
+    {"dotprod", "hw.optional.arm.FEAT_DotProd"},
+    {"i8mm", "hw.optional.arm.FEAT_I8MM"},
+    {"bf16", "hw.optional.arm.FEAT_BF16"},
+};
+
+static bool is_present(const feature *f) {
+  int value = 0;
+  size_t bytes = sizeof value;
+  return sysctlbyname(f->key, &value, &bytes, NULL, 0) == 0 && value;
+}
+
+#else
+#include <sys/auxv.h>
+
+typedef struct {
+  const char *name;
+  unsigned long word, bit;
+} feature;
+
+static const feature FEATURES[] = {
+#if defined(__aarch64__)
+    {"fp-armv8", AT_HWCAP, 0}, {"neon", AT_HWCAP, 1},   {"fullfp16", AT_HWCAP, 10}, {"rdm", AT_HWCAP, 12},
+    {"dotprod", AT_HWCAP, 20}, {"i8mm", AT_HWCAP2, 13}, {"bf16", AT_HWCAP2, 14},
+#elif defined(__arm__)
+    {"neon", AT_HWCAP, 12},
+    {"vfp3", AT_HWCAP, 13},
+    {"vfp4", AT_HWCAP, 16},
+#elif defined(__riscv)
+    {"m", AT_HWCAP, 'm' - 'a'}, {"a", AT_HWCAP, 'a' - 'a'}, {"f", AT_HWCAP, 'f' - 'a'},
+    {"d", AT_HWCAP, 'd' - 'a'}, {"c", AT_HWCAP, 'c' - 'a'}, {"v", AT_HWCAP, 'v' - 'a'},
+#else
+#error "aotc has no kernels for this architecture"
+#endif
+};
+
+static bool is_present(const feature *f) { return getauxval(f->word) >> f->bit & 1; }
+#endif
+
+bool aotc_cpu_has(const char *name) {
+  for (size_t i = 0; i < sizeof FEATURES / sizeof *FEATURES; i++) {
+    if (aotc_same_string(FEATURES[i].name, name)) return is_present(&FEATURES[i]);
+  }
+  return false;
+}

@@ -1,0 +1,148 @@
+// Proves at load whatever the VM takes for granted in a run.
+#include "opcodes.h"
+#include "tensor.h"
+
+typedef struct {
+  aotc_bundle *bundle;
+  const uint32_t *words;
+  size_t position, count;
+} cursor;
+
+static const char *signature_of(uint32_t opcode) {
+  const char *signature = AOTC_SIGNATURES;
+  while (opcode) opcode -= *signature++ == 0;
+  return signature;
+}
+
+// No operand may look like an opcode: that is what lets one word prove a jump's target.
+static bool take_operand(cursor *at, size_t limit, uint32_t *operand) {
+  if (at->position == at->count) return false;
+  *operand = at->words[at->position++];
+  return *operand < limit && !(*operand & AOTC_OPCODE_FLAG);
+}
+
+static bool take_list(cursor *at, size_t registers, size_t *longest) {
+  uint32_t length, operand;
+  if (!take_operand(at, at->count, &length)) return false;
+  if (length > *longest) *longest = length;
+  while (length--) {
+    if (!take_operand(at, registers, &operand)) return false;
+  }
+  return true;
+}
+
+static bool take(cursor *at, char kind) {
+  aotc_bundle *bundle = at->bundle;
+  uint32_t operand;
+  switch (kind) {
+    case AOTC_OPERAND_SCALAR:
+      return take_operand(at, bundle->scalar_registers, &operand);
+    case AOTC_OPERAND_BUFFER:
+      return take_operand(at, bundle->buffer_registers, &operand);
+    case AOTC_OPERAND_SCALARS:
+      return take_list(at, bundle->scalar_registers, &bundle->longest_scalar_list);
+    case AOTC_OPERAND_BUFFERS:
+      return take_list(at, bundle->buffer_registers, &bundle->longest_buffer_list);
+    case AOTC_OPERAND_CONSTANT:
+      return take_operand(at, bundle->constants.count, &operand);
+    case AOTC_OPERAND_LABEL:
+      return take_operand(at, at->count, &operand) && (at->words[operand] & AOTC_OPCODE_FLAG);
+    case AOTC_OPERAND_INPUT:
+      return take_operand(at, bundle->inputs.count, &operand);
+    case AOTC_OPERAND_OUTPUT:
+      return take_operand(at, bundle->outputs.count, &operand);
+    case AOTC_OPERAND_AXIS:  // of the input that the operand before names
+      return take_operand(at, aotc_spec_rank(&bundle->inputs, at->words[at->position - 1]), &operand);
+    case AOTC_OPERAND_WEIGHT:
+      return take_operand(at, bundle->weights.count, &operand);
+    case AOTC_OPERAND_MESSAGE:
+      return take_operand(at, bundle->messages.count, &operand);
+    case AOTC_OPERAND_DISPATCH:
+      return take_operand(at, bundle->dispatches.count, &operand);
+    default:
+      return false;
+  }
+}
+
+static size_t count_markers(const aotc_bundle *bundle, size_t message) {
+  aotc_vector text = aotc_field_vector(aotc_table_at(&bundle->messages, message), AOTC_MESSAGE_TEXT, 1);
+  size_t markers = 0;
+  for (size_t i = 0; i < text.count; i++) markers += ((const uint8_t *)text.data)[i] == AOTC_VALUE_MARKER;
+  return markers;
+}
+
+// The rules that relate one operand to another.
+static bool operands_agree(const aotc_bundle *bundle, uint32_t opcode, const uint32_t *operands) {
+  const int64_t *constants = bundle->constants.data;
+  switch (opcode) {
+    case AOTC_OP_BIND_ARENA:
+      return aotc_fits((uint64_t)constants[operands[1]], (uint64_t)constants[operands[2]], bundle->arena_bytes);
+    case AOTC_OP_BIND_OUTPUT:
+      return operands[2] == aotc_spec_rank(&bundle->outputs, operands[1]);
+    case AOTC_OP_CHECK:
+      return operands[2] == count_markers(bundle, operands[1]);
+    default:
+      return true;
+  }
+}
+
+static bool take_instruction(cursor *at, uint32_t *opcode) {
+  *opcode = at->words[at->position++] ^ AOTC_OPCODE_FLAG;
+  if (*opcode >= AOTC_OP_COUNT) return false;
+  const uint32_t *operands = at->words + at->position;
+  for (const char *kind = signature_of(*opcode); *kind; kind++) {
+    if (!take(at, *kind)) return false;
+  }
+  return operands_agree(at->bundle, *opcode, operands);
+}
+
+static aotc_status verify_bytecode(aotc_bundle *bundle, aotc_error *error) {
+  cursor at = {bundle, bundle->words.data, 0, bundle->words.count};
+  uint32_t opcode = AOTC_OP_COUNT;
+  while (at.position < at.count) {
+    size_t start = at.position;
+    if (!take_instruction(&at, &opcode)) {
+      aotc_fail_damaged(error, "an instruction is invalid");
+      aotc_append(error, " (at word %zu)", start);
+      return AOTC_BAD_BUNDLE;
+    }
+  }
+  return opcode == AOTC_OP_RETURN ? AOTC_OK : aotc_fail_damaged(error, "its bytecode does not end in a return");
+}
+
+static bool tensors_are_valid(const aotc_vector *specs) {
+  aotc_tensor_info info;
+  for (size_t i = 0; i < specs->count; i++) {
+    if (!aotc_describe_tensor(specs, i, &info)) return false;
+  }
+  return true;
+}
+
+static bool weights_are_valid(const aotc_bundle *bundle) {
+  const aotc_range *ranges = bundle->weights.data;
+  for (size_t i = 0; i < bundle->weights.count; i++) {
+    if (!aotc_fits(ranges[i].offset, ranges[i].size, bundle->pool_bytes) || ranges[i].offset % AOTC_ALIGNMENT) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Reads the names that a failed run reports, so that the reader notes any damage to them.
+static void read_dispatch_names(const aotc_bundle *bundle) {
+  for (size_t i = 0; i < bundle->dispatches.count; i++) {
+    aotc_table dispatch = aotc_table_at(&bundle->dispatches, i);
+    aotc_field_string(dispatch, AOTC_DISPATCH_NAME);
+    aotc_vector nodes = aotc_field_vector(dispatch, AOTC_DISPATCH_NODES, 4);
+    for (size_t node = 0; node < nodes.count; node++) aotc_string_at(&nodes, node);
+  }
+}
+
+aotc_status aotc_verify(aotc_bundle *bundle, aotc_error *error) {
+  if (!tensors_are_valid(&bundle->inputs) || !tensors_are_valid(&bundle->outputs)) {
+    return aotc_fail_damaged(error, "an input or output is invalid");
+  }
+  if (!weights_are_valid(bundle)) return aotc_fail_damaged(error, "a weight is out of range");
+  read_dispatch_names(bundle);
+  return verify_bytecode(bundle, error);
+}

@@ -1,0 +1,255 @@
+// The interpreter. The verifier has proved every operand; what depends on a run's values is checked here.
+#include "opcodes.h"
+#include "session.h"
+#include "tensor.h"
+
+static int64_t floor_div(int64_t left, int64_t right) {
+  if (right == 0) return 0;
+  if (right == -1) return (int64_t)(0 - (uint64_t)left);  // INT64_MIN / -1 would trap.
+  return left / right - (left % right != 0 && (left < 0) != (right < 0));
+}
+
+static int64_t floor_mod(int64_t left, int64_t right) {
+  return right == 0 ? 0 : (int64_t)((uint64_t)left - (uint64_t)floor_div(left, right) * (uint64_t)right);
+}
+
+static int64_t arithmetic(uint32_t opcode, int64_t left, int64_t right) {
+  switch (opcode) {
+    case AOTC_OP_ADD:
+      return (int64_t)((uint64_t)left + (uint64_t)right);
+    case AOTC_OP_SUB:
+      return (int64_t)((uint64_t)left - (uint64_t)right);
+    case AOTC_OP_MUL:
+      return (int64_t)((uint64_t)left * (uint64_t)right);
+    case AOTC_OP_FLOOR_DIV:
+      return floor_div(left, right);
+    case AOTC_OP_FLOOR_MOD:
+      return floor_mod(left, right);
+    case AOTC_OP_MIN:
+      return left < right ? left : right;
+    case AOTC_OP_MAX:
+      return left < right ? right : left;
+    case AOTC_OP_LESS:
+      return left < right;
+    default:
+      return left == right;
+  }
+}
+
+// The run's term of the SplitMix64 sequence that starts at the session's seed.
+static int64_t run_seed(const aotc_session *session) {
+  uint64_t z = session->seed + (session->runs + 1) * UINT64_C(0x9e3779b97f4a7c15);
+  z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+  z = (z ^ z >> 27) * UINT64_C(0x94d049bb133111eb);
+  return (int64_t)(z ^ z >> 31);
+}
+
+static aotc_status view(aotc_buffer buffer, int64_t offset, int64_t bytes, aotc_buffer *result, aotc_error *error) {
+  if (!aotc_fits((uint64_t)offset, (uint64_t)bytes, buffer.bytes)) {
+    return aotc_fail(error, AOTC_RUN_FAILED, "%lld bytes at offset %lld lie outside a buffer of %zu bytes",
+                     (long long)bytes, (long long)offset, buffer.bytes);
+  }
+  *result = (aotc_buffer){offset ? buffer.data + offset : buffer.data, (size_t)bytes};  // An empty one may be NULL.
+  return AOTC_OK;
+}
+
+static aotc_status copy(const aotc_session *session, const uint32_t *operands, aotc_error *error) {
+  const int64_t *s = session->scalars;
+  aotc_buffer target = {0}, source = {0};
+  AOTC_TRY(view(session->buffers[operands[0]], s[operands[1]], s[operands[4]], &target, error));
+  AOTC_TRY(view(session->buffers[operands[2]], s[operands[3]], s[operands[4]], &source, error));
+  if (target.bytes) memmove(target.data, source.data, target.bytes);
+  return AOTC_OK;
+}
+
+static aotc_status load(aotc_buffer buffer, int64_t index, int64_t *result, aotc_error *error) {
+  size_t count = buffer.bytes / sizeof *result;
+  if ((uint64_t)index >= count) {
+    return aotc_fail(error, AOTC_RUN_FAILED, "element %lld lies outside a buffer of %zu", (long long)index, count);
+  }
+  memcpy(result, buffer.data + (size_t)index * sizeof *result, sizeof *result);
+  return AOTC_OK;
+}
+
+static aotc_status allocate(aotc_session *session, int64_t bytes, aotc_buffer *result, aotc_error *error) {
+  if (bytes < 0) {
+    return aotc_fail(error, AOTC_RUN_FAILED, "a tensor's size is negative or too large (%lld bytes)", (long long)bytes);
+  }
+  result->bytes = aotc_size((uint64_t)bytes);
+  return aotc_blocks_take(&session->blocks, result->bytes, &result->data, error);
+}
+
+static aotc_status bind_output(aotc_session *session, const uint32_t *operands, aotc_tensor *outputs,
+                               aotc_error *error) {
+  size_t index = operands[1];
+  aotc_tensor *output = &outputs[index];
+  uint8_t *state = &session->output_states[index];
+  if (*state != AOTC_OUTPUT_UNBOUND) return aotc_fail_damaged(error, "an output is set twice");
+  output->rank = operands[2];
+  for (size_t axis = 0; axis < output->rank; axis++) output->shape[axis] = session->scalars[operands[3 + axis]];
+  AOTC_TRY(aotc_shape_output(session->bundle, index, output, error));
+  *state = output->data ? AOTC_OUTPUT_BOUND : AOTC_OUTPUT_ALLOCATED;
+  if (!output->data) {
+    AOTC_TRY(aotc_allocate(&session->allocator, output->bytes, &output->data, error));
+    output->capacity = output->bytes;
+  }
+  session->buffers[operands[0]] = (aotc_buffer){output->data, output->bytes};
+  return AOTC_OK;
+}
+
+static aotc_status fail_check(const aotc_session *session, size_t message, const uint32_t *values, aotc_error *error) {
+  aotc_vector text = aotc_field_vector(aotc_table_at(&session->bundle->messages, message), AOTC_MESSAGE_TEXT, 1);
+  aotc_fail(error, AOTC_RUN_FAILED, "%s", "");
+  for (const uint8_t *byte = text.data; text.count--; byte++) {
+    if (*byte == AOTC_VALUE_MARKER) {
+      aotc_append(error, "%lld", (long long)session->scalars[*values++]);
+    } else {
+      aotc_append(error, "%s", (const char[]){(char)*byte, 0});
+    }
+  }
+  return AOTC_RUN_FAILED;
+}
+
+static aotc_status fail_dispatch(const aotc_bundle *bundle, size_t index, const char *cause, aotc_error *error) {
+  aotc_table dispatch = aotc_table_at(&bundle->dispatches, index);
+  aotc_vector nodes = aotc_field_vector(dispatch, AOTC_DISPATCH_NODES, 4);
+  aotc_fail(error, AOTC_RUN_FAILED, "%s in", cause);
+  for (size_t i = 0; i < nodes.count; i++) aotc_append(error, "%s node '%s'", i ? "," : "", aotc_string_at(&nodes, i));
+  if (!nodes.count) aotc_append(error, " %s", aotc_field_string(dispatch, AOTC_DISPATCH_NAME));
+  return AOTC_RUN_FAILED;
+}
+
+// Each list starts with its length.
+static aotc_status dispatch(aotc_session *session, size_t index, int64_t items, const uint32_t *buffers,
+                            const uint32_t *scalars, aotc_error *error) {
+  const aotc_bundle *bundle = session->bundle;
+  if (items == 0) return AOTC_OK;
+  if ((uint64_t)items > PTRDIFF_MAX) return fail_dispatch(bundle, index, "a size is negative or too large", error);
+  for (size_t i = 0; i < buffers[0]; i++) {
+    session->launch_buffers[i] = session->buffers[buffers[1 + i]].data;
+    session->launch_buffer_bytes[i] = session->buffers[buffers[1 + i]].bytes;
+  }
+  for (size_t i = 0; i < scalars[0]; i++) session->launch_scalars[i] = session->scalars[scalars[1 + i]];
+
+  const aotc_executable *executable = &bundle->executables[bundle->kernels[index].executable];
+  aotc_device *device = &session->devices[executable->device];
+  aotc_launch launch = {
+      .executable = executable->handle,
+      .entry = bundle->kernels[index].entry,
+      .items = (size_t)items,
+      .buffer_count = buffers[0],
+      .buffers = session->launch_buffers,
+      .buffer_bytes = session->launch_buffer_bytes,
+      .scalars = session->launch_scalars,
+  };
+  switch (device->driver->dispatch(device, &launch)) {
+    case AOTC_KERNEL_OK:
+      return AOTC_OK;
+    case AOTC_KERNEL_INDEX_OUT_OF_RANGE:
+      return fail_dispatch(bundle, index, "an index is out of range", error);
+    case AOTC_KERNEL_DIVISION_BY_ZERO:
+      return fail_dispatch(bundle, index, "integer division by zero", error);
+    default:
+      return fail_dispatch(bundle, index, "the device failed", error);
+  }
+}
+
+aotc_status aotc_vm_run(aotc_session *session, const aotc_tensor *inputs, aotc_tensor *outputs, aotc_error *error) {
+  const aotc_bundle *bundle = session->bundle;
+  const uint32_t *const words = bundle->words.data;
+  const int64_t *const constants = bundle->constants.data;
+  const aotc_range *const weights = bundle->weights.data;
+  int64_t *const s = session->scalars;
+  aotc_buffer *const b = session->buffers;
+
+  for (const uint32_t *pc = words;;) {
+    uint32_t opcode = *pc++ ^ AOTC_OPCODE_FLAG;
+    switch (opcode) {
+      case AOTC_OP_RETURN:
+        return AOTC_OK;
+      case AOTC_OP_CONSTANT:
+        s[pc[0]] = constants[pc[1]];
+        pc += 2;
+        break;
+      case AOTC_OP_MOVE:
+        s[pc[0]] = s[pc[1]];
+        pc += 2;
+        break;
+      case AOTC_OP_ADD:
+      case AOTC_OP_SUB:
+      case AOTC_OP_MUL:
+      case AOTC_OP_FLOOR_DIV:
+      case AOTC_OP_FLOOR_MOD:
+      case AOTC_OP_MIN:
+      case AOTC_OP_MAX:
+      case AOTC_OP_LESS:
+      case AOTC_OP_EQUAL:
+        s[pc[0]] = arithmetic(opcode, s[pc[1]], s[pc[2]]);
+        pc += 3;
+        break;
+      case AOTC_OP_JUMP:
+        pc = words + pc[0];
+        break;
+      case AOTC_OP_BRANCH_IF_ZERO:
+        pc = s[pc[0]] ? pc + 2 : words + pc[1];
+        break;
+      case AOTC_OP_INPUT_DIM:
+        s[pc[0]] = inputs[pc[1]].shape[pc[2]];
+        pc += 3;
+        break;
+      case AOTC_OP_SEED:
+        s[*pc++] = run_seed(session);
+        break;
+      case AOTC_OP_BIND_INPUT:
+        b[pc[0]] = (aotc_buffer){inputs[pc[1]].data, inputs[pc[1]].bytes};
+        pc += 2;
+        break;
+      case AOTC_OP_BIND_ARENA:
+        b[pc[0]] = (aotc_buffer){session->arena + constants[pc[1]], (size_t)constants[pc[2]]};
+        pc += 3;
+        break;
+      case AOTC_OP_BIND_WEIGHT:
+        b[pc[0]] = (aotc_buffer){(uint8_t *)bundle->pool + weights[pc[1]].offset, (size_t)weights[pc[1]].size};
+        pc += 2;
+        break;
+      case AOTC_OP_BIND_OUTPUT:
+        AOTC_TRY(bind_output(session, pc, outputs, error));
+        pc += 3 + pc[2];
+        break;
+      case AOTC_OP_ALLOCATE:
+        AOTC_TRY(allocate(session, s[pc[1]], &b[pc[0]], error));
+        pc += 2;
+        break;
+      case AOTC_OP_FREE:
+        aotc_blocks_give_back(&session->blocks, b[pc[0]].data);
+        b[*pc++] = (aotc_buffer){NULL, 0};
+        break;
+      case AOTC_OP_MOVE_BUFFER:
+        b[pc[0]] = b[pc[1]];
+        pc += 2;
+        break;
+      case AOTC_OP_VIEW:
+        AOTC_TRY(view(b[pc[1]], s[pc[2]], s[pc[3]], &b[pc[0]], error));
+        pc += 4;
+        break;
+      case AOTC_OP_COPY:
+        AOTC_TRY(copy(session, pc, error));
+        pc += 5;
+        break;
+      case AOTC_OP_LOAD:
+        AOTC_TRY(load(b[pc[1]], s[pc[2]], &s[pc[0]], error));
+        pc += 3;
+        break;
+      case AOTC_OP_CHECK:
+        if (!s[pc[0]]) return fail_check(session, pc[1], pc + 3, error);
+        pc += 3 + pc[2];
+        break;
+      case AOTC_OP_DISPATCH: {
+        const uint32_t *buffers = pc + 2, *scalars = buffers + 1 + buffers[0];
+        AOTC_TRY(dispatch(session, pc[0], s[pc[1]], buffers, scalars, error));
+        pc = scalars + 1 + scalars[0];
+        break;
+      }
+    }
+  }
+}
