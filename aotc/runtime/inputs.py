@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 
-import ml_dtypes
 import numpy as np
 
 from aotc import dtypes
 from aotc.dtypes import Array, DType
 from aotc.runtime.library import RunError
+
+_F4E2M1_MAX = 6.0
 
 
 def name_error(given: Collection[object], wanted: Collection[str]) -> RunError:
@@ -52,5 +53,5 @@ def _convert(name: str, array: Array, dtype: DType) -> Array:
 
 def _floats_fit(original: Array, converted: Array) -> bool:
     if converted.dtype == dtypes.F4E2M1:  # It has no infinity or NaN, so an overflow leaves no trace.
-        return bool(np.abs(original).max() <= float(ml_dtypes.finfo(converted.dtype).max))
+        return bool(np.abs(original).max() <= _F4E2M1_MAX)
     return bool(np.array_equal(np.isfinite(original), np.isfinite(converted)))
