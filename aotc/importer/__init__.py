@@ -1,0 +1,1 @@
+"""Front ends: each reads a model format into the graph and host dialects."""

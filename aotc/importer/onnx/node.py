@@ -1,0 +1,86 @@
+"""One ONNX node, as the entries of the operator table see it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+
+from aotc import dtypes
+from aotc.dtypes import Array, DType
+from aotc.errors import ModelError, UnsupportedError
+from aotc.ir.knowledge import Knowledge
+from aotc.ir.symbolic import Dim
+from aotc.ir.tensor import Tensor
+
+_REQUIRED: Any = object()
+
+
+@dataclass(frozen=True)
+class Node:
+    proto: onnx.NodeProto
+    opset: int
+    knowledge: Knowledge
+    import_subgraph: Callable[[onnx.GraphProto, Sequence[Tensor]], list[Tensor]]
+    """Builds a graph at the insertion point, given its inputs. It sees the values around this node."""
+
+    @property
+    def op_type(self) -> str:
+        return self.proto.op_type
+
+    def has_output(self, place: int) -> bool:
+        return place < len(self.proto.output) and bool(self.proto.output[place])
+
+    def attribute(self, name: str, default: Any = _REQUIRED) -> Any:
+        """An attribute, with strings decoded and tensors as arrays."""
+        for each in self.proto.attribute:
+            if each.name == name:
+                return _decode(onnx.helper.get_attribute_value(each))
+        if default is _REQUIRED:
+            raise ModelError(f"the attribute '{name}' is missing")
+        return default
+
+    def axis(self, rank: int, default: int = _REQUIRED, name: str = "axis") -> int:
+        """An attribute that names one of `rank` axes, counted from the front."""
+        return normalize_axis(self.attribute(name, default), rank)
+
+    def array(self, tensor: Tensor) -> Array | None:
+        """The elements of `tensor`, if they are known at compile time."""
+        return self.knowledge.array(tensor)
+
+    def dims(self, tensor: Tensor) -> list[Dim]:
+        """The elements of a shape, axes or pads operand. They are read in the run if they cannot be worked out now."""
+        if not isinstance(tensor.size, int):
+            raise UnsupportedError("the length of a shape, axes or pads operand must be known at compile time")
+        return self.knowledge.dims(tensor)
+
+    def dims_or_attribute(self, tensor: Tensor | None, name: str, default: Any = _REQUIRED) -> Any:
+        """An operand that was an attribute in older opsets."""
+        return self.attribute(name, default) if tensor is None else self.dims(tensor)
+
+
+def normalize_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ModelError(f"axis {axis} is out of range for {rank} dimensions")
+    return axis % rank
+
+
+def dtype_of(element_type: int) -> DType:
+    """The dtype for one of ONNX's element types."""
+    known = element_type in onnx.TensorProto.DataType.values() and element_type != onnx.TensorProto.UNDEFINED
+    if not known:
+        raise ModelError(f"{element_type} is not an element type")
+    dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
+    if dtype not in dtypes.ALL:
+        raise UnsupportedError(f"tensors of type {onnx.TensorProto.DataType.Name(element_type)} are not supported")
+    return dtype
+
+
+def _decode(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_decode(each) for each in value]
+    if isinstance(value, onnx.TensorProto):
+        dtype_of(value.data_type)
+        return onnx.numpy_helper.to_array(value)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value

@@ -1,0 +1,23 @@
+"""The table of ONNX operators that have an entry of their own."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypeVar
+
+from aotc.ir.tensor import Tensor
+
+Entry: TypeAlias = Callable[..., Tensor | Sequence[Tensor | None]]
+"""Takes the `Node`, then its inputs, and gives its outputs. An input that is left out is None, or is not passed."""
+
+ENTRIES: dict[tuple[str, str], Entry] = {}
+
+_Entry = TypeVar("_Entry", bound=Entry)
+
+
+def operator(*names: str, domain: str = "") -> Callable[[_Entry], _Entry]:
+    """Make the function the entry of these operators, in all their versions."""
+
+    def register(entry: _Entry) -> _Entry:
+        ENTRIES.update({(domain, name): entry for name in names})
+        return entry
+
+    return register

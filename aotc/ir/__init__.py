@@ -1,0 +1,1 @@
+"""The intermediate representation: the dialects, their builders and their meaning."""

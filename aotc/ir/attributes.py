@@ -1,0 +1,107 @@
+"""Python values as MLIR attributes and types, and back."""
+
+import ast
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from aotc import dtypes
+from aotc.dtypes import DType
+from aotc.ir import symbolic
+from aotc.ir.mlir import ir
+from aotc.ir.symbolic import Dim, Shape, Sym, Symbol
+
+_SPELLING: dict[DType, str] = {
+    dtypes.BOOL: "i1",
+    **{each: f"si{each.name.removeprefix('int')}" for each in dtypes.SIGNED},
+    **{each: f"ui{each.name.removeprefix('uint')}" for each in dtypes.UNSIGNED},
+    dtypes.F32: "f32",
+    dtypes.F64: "f64",
+    dtypes.F16: "f16",
+    dtypes.BF16: "bf16",
+    dtypes.F8E4M3FN: "f8E4M3FN",
+    dtypes.F8E4M3FNUZ: "f8E4M3FNUZ",
+    dtypes.F8E5M2: "f8E5M2",
+    dtypes.F8E5M2FNUZ: "f8E5M2FNUZ",
+    dtypes.F8E8M0: "f8E8M0FNU",
+    dtypes.F4E2M1: "f4E2M1FN",
+}
+_DTYPE = {spelling: dtype for dtype, spelling in _SPELLING.items()}
+_OPERATORS: dict[type, Callable[[Dim, Dim], Dim]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: symbolic.floordiv,
+    ast.Mod: symbolic.mod,
+}
+
+
+def element_type(dtype: DType) -> ir.Type:
+    return ir.Type.parse(_SPELLING[dtype])
+
+
+def dtype_of(element: ir.Type) -> DType:
+    return _DTYPE[str(element)]
+
+
+def tensor_type(shape: Sequence[Dim], dtype: DType) -> ir.Type:
+    unknown = ir.ShapedType.get_dynamic_size()
+    free = [dim for dim in shape if isinstance(dim, Sym)]
+    sizes = [unknown if isinstance(dim, Sym) else dim for dim in shape]
+    return ir.RankedTensorType.get(sizes, element_type(dtype), encode(free) if free else None)
+
+
+def shape_of(tensor: ir.Type) -> Shape:
+    encoding = getattr(tensor, "encoding", None)
+    free = iter(decode(encoding) if encoding is not None else ())
+    return tuple(size if size >= 0 else parse_dim(next(free)) for size in tensor.shape)
+
+
+def encode(value: Any) -> ir.Attribute:
+    if isinstance(value, ir.Attribute):
+        return value
+    if isinstance(value, str | Sym):
+        return ir.StringAttr.get(str(value))
+    if isinstance(value, float):
+        return ir.FloatAttr.get_f64(value)
+    if isinstance(value, Sequence):
+        return ir.ArrayAttr.get([encode(each) for each in value])
+    return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), (int(value) + 2**63) % 2**64 - 2**63)
+
+
+def decode(attribute: ir.Attribute) -> Any:
+    """A number, a string, or a tuple of them. A dim comes back as its spelling: see `parse_dim`."""
+    return tuple(map(decode, attribute)) if isinstance(attribute, ir.ArrayAttr) else attribute.value
+
+
+def parse_dim(spelling: int | str, names: Mapping[str, Dim] | None = None) -> Dim:
+    """The dim with this spelling. Names that are not in `names` are symbols."""
+    if isinstance(spelling, int):
+        return spelling
+    return _build(_syntax(spelling), names) if names else _parse_size(spelling)
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse_size(spelling: str) -> Dim:
+    return _build(_syntax(spelling), {})
+
+
+@functools.lru_cache(maxsize=4096)
+def _syntax(spelling: str) -> ast.expr:
+    return ast.parse(spelling, mode="eval").body
+
+
+def _build(node: ast.expr, names: Mapping[str, Dim]) -> Dim:
+    match node:
+        case ast.Constant(int(value)):
+            return value
+        case ast.Name(name):
+            return names[name] if name in names else Symbol(name)
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_build(operand, names)
+        case ast.BinOp(left, op, right):
+            return _OPERATORS[type(op)](_build(left, names), _build(right, names))
+        case ast.Call(ast.Name(function), [left, right]):
+            return symbolic.FUNCTIONS[function](_build(left, names), _build(right, names))
+    raise ValueError(f"not an integer expression: {ast.unparse(node)}")

@@ -1,0 +1,198 @@
+"""Evaluates operations on known arrays with NumPy. This is how constants are folded; no run of a model comes here."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from aotc import dtypes
+from aotc.dtypes import Array
+from aotc.ir import dialects, functions, operations, scalar, symbolic
+from aotc.ir.body import Body, read_body
+from aotc.ir.definitions import definition
+from aotc.ir.mlir import ir
+from aotc.ir.operations import attribute
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import Call, Dim, Index, Opaque
+from aotc.ir.tensor import Tensor
+
+_WORK_BUDGET = 2**24
+"""The points that one operation may visit, if that is more than the elements that it reads."""
+_ORDERED_BUDGET = 2**12
+
+_CALLS: dict[str, Callable[[Any, Any], Any]] = {
+    "//": np.floor_divide,
+    "%": np.mod,
+    "min": np.minimum,
+    "max": np.maximum,
+    "less": lambda a, b: np.less(a, b).astype(np.int64),
+    "equal": lambda a, b: np.equal(a, b).astype(np.int64),
+}
+
+
+class _Unfoldable(Exception):
+    """The operation needs run-time values, is over the budget, or fails: the run will report that."""
+
+
+def evaluate(op: ir.OpView, arrays: Mapping[Tensor, Array]) -> Array | None:
+    """The result of a pure operation, given the arrays of its inputs, or None if it should be left to the run."""
+    try:
+        with np.errstate(all="ignore"):
+            return _evaluate(op, arrays)
+    except _Unfoldable:
+        return None
+
+
+def _evaluate(op: ir.OpView, arrays: Mapping[Tensor, Array]) -> Array:
+    result = operations.result(op)
+    shape = _static(result.shape)
+    inputs = [arrays[each] for each in operations.operands(op)]
+    match op:
+        case dialects.Reshape():
+            return inputs[0].reshape(shape)
+        case dialects.Transpose():
+            return inputs[0].transpose(attribute(op, "permutation"))
+        case dialects.Concat():
+            return np.concatenate(inputs, attribute(op, "axis"))
+        case dialects.Empty():
+            return np.broadcast_to(np.zeros((), result.dtype), shape)
+        case dialects.Update():
+            return _update(
+                read_body(op), inputs[0].copy(), operations.operands(op)[0], arrays, attribute(op, "ordered")
+            )
+    body = definition(op)
+    if body is None:
+        raise _Unfoldable
+    return np.broadcast_to(_Grid(body, arrays).value(body.value), shape)
+
+
+def _static(dims: Sequence[Dim]) -> tuple[int, ...]:
+    sizes = tuple(dim for dim in dims if isinstance(dim, int))
+    if len(sizes) < len(dims):
+        raise _Unfoldable
+    return sizes
+
+
+def _update(body: Body, target: Array, destination: Tensor, arrays: Mapping[Tensor, Array], ordered: bool) -> Array:
+    domain = _static(body.domain)
+    steps = [body]
+    if ordered:
+        if math.prod(domain) > _ORDERED_BUDGET:
+            raise _Unfoldable
+        points = (dict(zip(body.indices, point, strict=True)) for point in np.ndindex(domain))
+        steps, domain = [body.rewritten(scalar.Rewriter(point), ()) for point in points], ()
+    for step in steps:
+        grid = _Grid(step, {**arrays, destination: target})
+        is_stored = grid.value(step.condition)
+        parts = [grid.value(step.value, is_stored), *(grid.dim(dim, is_stored) for dim in step.position)]
+        chosen = np.broadcast_to(is_stored, domain)
+        values, *position = (np.broadcast_to(part, domain)[chosen] for part in parts)
+        target.reshape(-1)[np.ravel_multi_index(position, target.shape) if position else [0] * len(values)] = values
+    return target
+
+
+class _Grid:
+    """Evaluates a body at all its points at once. Each index has an axis, counted from the last, so arrays broadcast."""
+
+    def __init__(self, body: Body, arrays: Mapping[Tensor, Array]) -> None:
+        self._arrays = arrays
+        self._axes = {index: len(body.indices) - place for place, index in enumerate(body.indices)}
+        self._budget = max(_WORK_BUDGET, 4 * sum(array.size for array in arrays.values()))
+        self._may_fail = bool(scalar.find("fail", *body.roots))
+        self._values: dict[tuple[Expr, int], tuple[Array, Any]] = {}
+
+    def dim(self, dim: Dim, active: Any) -> Any:
+        total: Any = 0
+        for monomial, coefficient in symbolic.terms(dim).items():
+            term = np.uint64(coefficient % 2**64).astype(np.int64)
+            total = total + math.prod((self._atom(atom, active) for atom in monomial), start=term)
+        return total
+
+    def _atom(self, atom: Dim, active: Any) -> Any:
+        match atom:
+            case Index():
+                return np.arange(*_static([atom.extent])).reshape(-1, *[1] * (self._axes[atom] - 1))
+            case Opaque():
+                return self.value(atom.source, active)
+            case Call():
+                return _CALLS[atom.function](self.dim(atom.left, active), self.dim(atom.right, active))
+        raise _Unfoldable
+
+    def value(self, expr: Expr, active: Any = np.True_) -> Array:
+        """`active` says at which points the branches come to `expr`."""
+        key = (expr, id(active))
+        if key not in self._values:
+            if math.prod(_static([var.extent for var in expr.free if isinstance(var, Index)])) > self._budget:
+                raise _Unfoldable
+            self._values[key] = (np.asarray(self._compute(expr, active)), active)
+        return self._values[key][0]
+
+    def _compute(self, expr: Expr, active: Any) -> Any:
+        match expr.op:
+            case "constant":
+                return expr.value
+            case "index":
+                return self.dim(expr.dims[0], active)
+            case "within":
+                position, extent = (self.dim(dim, active) for dim in expr.dims)
+                return np.logical_and(position >= 0, position < extent)
+            case "load":
+                return self._load(expr, active)
+            case "reduce":
+                return self._reduce(expr, active)
+            case "fail":
+                if np.any(active):
+                    raise _Unfoldable
+                return np.zeros((), expr.dtype)
+            case "branch":
+                condition = self.value(expr.args[0], active)
+                masks = (active & condition, active & ~condition) if self._may_fail else (active, active)
+                return np.where(condition, *map(self.value, expr.args[1:], masks))
+        return functions.evaluate(expr.op, expr.dtype, *(self.value(arg, active) for arg in expr.args))
+
+    def _load(self, load: Expr, active: Any) -> Any:
+        array = self._arrays[load.detail]
+        if array.size == 0:
+            return np.zeros((), array.dtype)
+        view = self._strided_view(load, array)
+        if view is not None:
+            return view
+        # A position outside the array is one that a branch does not come to.
+        position = (
+            np.clip(self.dim(dim, active), 0, size - 1) for dim, size in zip(load.dims, array.shape, strict=True)
+        )
+        return array[tuple(position)]
+
+    def _strided_view(self, load: Expr, array: Array) -> Array | None:
+        """The loaded elements without a copy, if the position is linear and stays inside the array."""
+        rank = max((self._axes[var] for var in load.free if isinstance(var, Index)), default=0)
+        shape, strides, corner = [1] * rank, [0] * rank, []
+        for dim, size, stride in zip(load.dims, array.shape, array.strides, strict=True):
+            parts = symbolic.terms(dim)
+            corner.append(slice(parts.pop((), 0), None))
+            if not symbolic.lies_within(dim, size):
+                return None
+            for (index, *others), step in parts.items():
+                if others or not isinstance(index, Index):
+                    return None
+                (shape[-self._axes[index]],) = _static([index.extent])
+                strides[-self._axes[index]] += step * stride
+        bits = array[(*corner, ...)].view(f"u{array.itemsize}")  # `as_strided` cannot describe the narrow types.
+        return np.lib.stride_tricks.as_strided(bits, shape, strides, writeable=False).view(array.dtype)
+
+    def _reduce(self, expr: Expr, active: Any) -> Any:
+        extents = _static([index.extent for index in expr.indices])
+        for index in expr.indices:
+            self._axes.setdefault(index, len(self._axes) + 1)
+        term = self.value(expr.args[0], active)
+        axes = tuple(-self._axes[index] for index in expr.indices)
+        shape = [1] * (len(self._axes) - term.ndim) + list(term.shape)
+        for axis, extent in zip(axes, extents, strict=True):
+            shape[axis] = extent
+        # NumPy sums in pairs only along contiguous axes.
+        wide = np.float64 if dtypes.is_float(expr.dtype) else expr.dtype
+        combine: Any = functions.FUNCTIONS[expr.detail].meaning
+        total = combine.reduce(np.broadcast_to(term, shape), axes, wide, keepdims=True).astype(expr.dtype)
+        rank = max((self._axes[var] for var in expr.free if isinstance(var, Index)), default=0)
+        return total.reshape(total.shape[total.ndim - rank :])

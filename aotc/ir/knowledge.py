@@ -1,0 +1,114 @@
+"""What is known of a tensor's elements while a program is still being built."""
+
+import numpy as np
+
+from aotc import dtypes
+from aotc.dtypes import Array
+from aotc.ir import dialects, graph, operations, scalar, sizes
+from aotc.ir.definitions import definition
+from aotc.ir.evaluation import evaluate
+from aotc.ir.mlir import ir
+from aotc.ir.program import Program
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import Dim
+from aotc.ir.tensor import Tensor
+
+_MOST_ELEMENTS = 64
+"""Shape arithmetic is on short vectors: longer ones are not followed element by element."""
+
+
+def constant_array(tensor: Tensor) -> Array | None:
+    """The array of a `graph.constant`."""
+    op = tensor.producer
+    return Program.current().constants[operations.attribute(op, "key")] if isinstance(op, dialects.Constant) else None
+
+
+class Knowledge:
+    """Answers on demand, and remembers. It must be dropped once any operation is erased."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[Tensor, Array | None] = {}
+        self._elements: dict[Tensor, list[Expr] | None] = {}
+
+    def array(self, tensor: Tensor) -> Array | None:
+        """The elements of `tensor`, if they depend on no input."""
+        # Whether a tensor is known is settled from the leaves up, without recursion: graphs can be very deep.
+        stack = [tensor]
+        while stack:
+            top = stack[-1]
+            op = top.producer
+            if top in self._arrays:
+                stack.pop()
+            elif op is None or not operations.is_pure(op) or isinstance(op, dialects.Constant):
+                self._arrays[top] = constant_array(top)
+            elif any(self._arrays.get(each, ()) is None for each in operations.inputs(op)):
+                self._arrays[top] = None
+            elif waiting := [each for each in operations.inputs(op) if each not in self._arrays]:
+                stack.append(waiting[0])
+            else:
+                self._arrays[top] = evaluate(op, {each: self._arrays[each] for each in operations.inputs(op)})  # type: ignore[misc]
+        array = self._arrays[tensor]
+        if array is None and (elements := self._follow(tensor)) and all(each.op == "constant" for each in elements):
+            array = self._arrays[tensor] = np.array([each.value for each in elements], tensor.dtype).reshape(
+                tensor.shape
+            )  # type: ignore[arg-type]
+        return array
+
+    def dims(self, tensor: Tensor) -> list[Dim]:
+        """The elements of an integer or bool tensor of fixed size, for the host: worked out now, or read in the run."""
+        assert isinstance(tensor.size, int)
+        array = self.array(tensor)
+        if array is not None:
+            return [int(each) for each in array.flat]
+        elements = self._follow(tensor)
+        known = [scalar.as_dim(each) for each in elements] if elements else [None] * tensor.size
+        if None not in known:
+            return known  # type: ignore[return-value]
+        source = graph.cast(tensor, dtypes.I64)
+        return [sizes.read(source, offset) if dim is None else dim for offset, dim in enumerate(known)]
+
+    def _follow(self, tensor: Tensor, depth: int = 0) -> list[Expr] | None:
+        """An expression for each element of a short tensor, in terms of symbols as far as possible."""
+        if tensor not in self._elements:
+            op = tensor.producer
+            is_short = isinstance(tensor.size, int) and tensor.size <= _MOST_ELEMENTS
+            is_followed = is_short and op is not None and depth < _MOST_ELEMENTS
+            self._elements[tensor] = self._expand(op, depth) if is_followed else None
+        return self._elements[tensor]
+
+    def _expand(self, op: ir.OpView, depth: int) -> list[Expr] | None:
+        body = definition(op)
+        if body is None or not all(isinstance(dim, int) for dim in body.domain):
+            return None
+
+        def resolve(node: Expr) -> Expr | None:
+            if node.op == "reduce":
+                return self._unroll(node, resolve)
+            if node.op != "load" or not all(isinstance(dim, int) for dim in (*node.dims, *node.detail.shape)):
+                return None
+            if not scalar.inside(node.dims, node.detail.shape).is_constant(True):
+                return None
+            array = self._arrays.get(node.detail)
+            if array is not None or (array := constant_array(node.detail)) is not None:
+                return scalar.constant(array[node.dims], node.dtype)  # type: ignore[index]
+            elements = self._follow(node.detail, depth + 1)
+            if elements is None:
+                return None
+            element = elements[np.ravel_multi_index(node.dims, node.detail.shape) if node.dims else 0]  # type: ignore[arg-type]
+            dim = scalar.as_dim(element)
+            if dim is not None and element.op != "constant":
+                return scalar.index(dim).cast(node.dtype)
+            return element if element.op == "constant" else None
+
+        return [scalar.rewrite(body.at(position), resolve) for position in np.ndindex(body.domain)]  # type: ignore[arg-type]
+
+    @staticmethod
+    def _unroll(reduction: Expr, resolve: scalar.Rule) -> Expr | None:
+        extents = [index.extent for index in reduction.indices]
+        if not all(isinstance(extent, int) for extent in extents) or np.prod(extents) > _MOST_ELEMENTS:  # type: ignore[arg-type]
+            return None
+        total = None
+        for point in np.ndindex(*extents):  # type: ignore[arg-type]
+            term = scalar.Rewriter(dict(zip(reduction.indices, point, strict=True)), resolve)(reduction.args[0])
+            total = term if total is None else scalar.apply(reduction.detail, total, term)
+        return total

@@ -1,0 +1,102 @@
+"""Creating, inspecting and replacing operations."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from aotc.ir import attributes, dialects, scalar
+from aotc.ir.mlir import ir
+from aotc.ir.symbolic import Dim, Shape
+from aotc.ir.tensor import Tensor
+
+_BODIES = (dialects.Map, dialects.Update)
+
+
+def create(
+    kind: Any, results: Sequence[ir.Type] = (), operands: Sequence[ir.Value] = (), regions: int = 0, **values: Any
+) -> ir.OpView:
+    """Create an operation, given its class or its name, with attributes from Python values."""
+    name = kind if isinstance(kind, str) else kind.OPERATION_NAME
+    encoded = {key: attributes.encode(value) for key, value in values.items()}
+    return ir.Operation.create(name, list(results), list(operands), encoded, regions=regions)
+
+
+def attribute(op: ir.OpView, name: str) -> Any:
+    return attributes.decode(op.attributes[name])
+
+
+def dim_attribute(op: ir.OpView, name: str) -> Dim:
+    return attributes.parse_dim(attribute(op, name))
+
+
+def dims_attribute(op: ir.OpView, name: str) -> Shape:
+    return tuple(map(attributes.parse_dim, attribute(op, name)))
+
+
+def operands(op: ir.OpView) -> list[Tensor]:
+    return [Tensor(value) for value in op.operands]
+
+
+def result(op: ir.OpView) -> Tensor:
+    return Tensor(op.results[0])
+
+
+def inputs(op: ir.OpView) -> list[Tensor]:
+    """The distinct tensors that `op` reads, as operands or in its scalar body."""
+    values = list(op.operands)
+    if isinstance(op, _BODIES):
+        values += [each.operands[0] for each in op.regions[0].blocks[0] if isinstance(each, dialects.Load)]
+    return [Tensor(value) for value in dict.fromkeys(values)]
+
+
+def users(tensor: Tensor) -> list[ir.OpView]:
+    """The distinct operations that read `tensor`."""
+    owners = (use.owner for use in tensor.value.uses)
+    return list(dict.fromkeys(op.parent.opview if isinstance(op, dialects.Load) else op for op in owners))
+
+
+def walk(block: ir.Block) -> Iterator[ir.OpView]:
+    """The tensor-level operations in order, each before those in its regions. The current one may be replaced."""
+    for op in list(block):
+        is_control_flow = isinstance(op, dialects.If | dialects.Loop)
+        yield op
+        if is_control_flow:
+            for region in op.regions:
+                yield from walk(region.blocks[0])
+
+
+def is_pure(op: ir.OpView) -> bool:
+    return len(op.results) == 1 and not isinstance(op, dialects.If | dialects.Loop)
+
+
+def erase(op: ir.OpView) -> None:
+    op.erase()
+    scalar.forget_expressions()
+
+
+def replace(op: ir.OpView, replacement: Tensor) -> None:
+    """Give the users of `op` another tensor, and erase `op` with whatever only it needed."""
+    op.results[0].replace_all_uses_with(replacement.value)
+    pending = {op: None}
+    while pending:
+        dead, _ = pending.popitem()
+        if is_pure(dead) and not any(True for _ in dead.results[0].uses):
+            pending.update((each.producer, None) for each in inputs(dead) if each.producer is not None)
+            erase(dead)
+
+
+def node_names(op: ir.OpView) -> list[str]:
+    """The names of the model's nodes that `op` comes from."""
+    return list(dict.fromkeys(_names(op.location)))
+
+
+def _names(location: ir.Location) -> Iterator[str]:
+    if isinstance(location, ir.NameLoc):
+        yield location.name_str
+    elif isinstance(location, ir.FusedLoc):
+        for each in location.locations:
+            yield from _names(each)
+
+
+def merged_location(ops: Iterable[ir.OpView]) -> ir.Location:
+    names = dict.fromkeys(name for op in ops for name in node_names(op))
+    return ir.Location.fused([ir.Location.name(name) for name in names]) if names else ir.Location.unknown()

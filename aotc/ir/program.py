@@ -1,0 +1,111 @@
+"""A program: an MLIR module with its entry function, and the arrays that its constants name."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
+
+from aotc.dtypes import Array, DType
+from aotc.ir import attributes, dialects, operations, scalar
+from aotc.ir.mlir import func, ir
+from aotc.ir.symbolic import Dim, Symbol
+from aotc.ir.tensor import Tensor
+
+_current: contextvars.ContextVar[Program] = contextvars.ContextVar("program")
+_SHARED_BYTES = 1024
+
+
+class Program:
+    """A context manager: builders and passes work on the program that was entered last.
+
+    The function `main` has the attributes `inputs` and `outputs`, which hold their names, and `symbols`, which holds
+    the `[symbol, name, bound]` of each free input dimension.
+    """
+
+    def __init__(self, text: str | None = None, constants: Mapping[str, Array] | None = None) -> None:
+        self.constants: dict[str, Array] = dict(constants or {})
+        self._small_constants: dict[tuple[DType, tuple[int, ...], bytes], str] = {}
+        taken = [int(number) for number in re.findall(r"\b[cns](\d+)\b", " ".join([text or "", *self.constants]))]
+        self._numbers = itertools.count(max(taken, default=-1) + 1)
+        self._exits = contextlib.ExitStack()
+        self._context = ir.Context()
+        self._context.enable_multithreading(False)  # Python passes hold the interpreter's lock anyway.
+        with self._context, ir.Location.unknown():
+            dialects.load_dialects()
+            self.module = ir.Module.parse(text) if text else ir.Module.create()
+
+    @staticmethod
+    def current() -> Program:
+        return _current.get()
+
+    def __enter__(self) -> Self:
+        self._exits.enter_context(self._context)
+        self._exits.enter_context(ir.Location.unknown())
+        self._exits.callback(_current.reset, _current.set(self))
+        self._exits.callback(scalar.forget_expressions)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def __str__(self) -> str:
+        return str(self.module.operation.get_asm(enable_debug_info=True, use_local_scope=True))
+
+    @property
+    def main(self) -> ir.OpView:
+        return self.module.body.operations[0]
+
+    @property
+    def block(self) -> ir.Block:
+        return self.main.regions[0].blocks[0]
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        return dict(zip(operations.attribute(self.main, "inputs"), map(Tensor, self.block.arguments), strict=True))
+
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        returned = operations.operands(self.block.operations[-1])
+        return dict(zip(operations.attribute(self.main, "outputs"), returned, strict=True))
+
+    @property
+    def free_dimensions(self) -> dict[Symbol, tuple[str, int]]:
+        """The name and the upper bound of each free input dimension."""
+        return {Symbol(symbol): (name, bound) for symbol, name, bound in operations.attribute(self.main, "symbols")}
+
+    def walk(self) -> Iterator[ir.OpView]:
+        return operations.walk(self.block)
+
+    def new_symbol(self, *, is_size: bool = True) -> Symbol:
+        return Symbol(f"{'n' if is_size else 's'}{next(self._numbers)}")
+
+    def add_constant(self, array: Array) -> str:
+        """The key of `array`. Small equal arrays share one, so that their uses can be merged."""
+        key = f"c{next(self._numbers)}"
+        if array.nbytes <= _SHARED_BYTES:
+            key = self._small_constants.setdefault((array.dtype, array.shape, array.tobytes()), key)
+        self.constants[key] = array
+        return key
+
+    @contextlib.contextmanager
+    def define(
+        self,
+        inputs: Mapping[str, tuple[Sequence[Dim], DType]],
+        free_dimensions: Mapping[Symbol, tuple[str, int]] | None = None,
+    ) -> Iterator[dict[str, Tensor]]:
+        """Build `main`. The caller reads `self.inputs`, and fills the dictionary that it is given with the outputs."""
+        types = [attributes.tensor_type(*each) for each in inputs.values()]
+        main = func.FuncOp("main", (types, []), ip=ir.InsertionPoint(self.module.body))
+        main.attributes["inputs"] = attributes.encode(list(inputs))
+        main.attributes["symbols"] = attributes.encode([(key, *rest) for key, rest in (free_dimensions or {}).items()])
+        outputs: dict[str, Tensor] = {}
+        with ir.InsertionPoint(main.add_entry_block()):
+            yield outputs
+            func.ReturnOp([each.value for each in outputs.values()])
+        main.attributes["outputs"] = attributes.encode(list(outputs))
+        signature = ir.FunctionType.get(types, [each.value.type for each in outputs.values()])
+        main.attributes["function_type"] = ir.TypeAttr.get(signature)
