@@ -1,0 +1,6 @@
+"""An ahead-of-time compiler from trained models to small, fast native bundles."""
+
+from aotc.api import compile, load
+from aotc.errors import Error
+
+__all__ = ["Error", "compile", "load"]

@@ -1,0 +1,44 @@
+"""The public functions. The compiler takes seconds to import, so only `compile` does, and only when it is called."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from aotc.files import StrPath
+from aotc.packaging.bundle import Bundle
+from aotc.runtime import Session
+
+if TYPE_CHECKING:
+    from aotc.importer.front_ends import Model
+
+
+def compile(
+    model: "Model",
+    target: str = "host",
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    bounds: Mapping[str, int] | None = None,
+    outputs: Sequence[str] | None = None,
+) -> Bundle:
+    """Compiles a model, or raises `aotc.Error`.
+
+    Args:
+        model: the path of an ONNX file, or an `onnx.ModelProto`.
+        target: a name that `aotc targets` lists. `host` is the best one for this machine.
+        shapes: the shapes of inputs, by name. They pin dimensions that the model leaves free.
+        bounds: the largest sizes of free dimensions, by name. They let memory be planned at compile time.
+        outputs: the tensors to compute, by name, in place of the model's own outputs.
+    """
+    from aotc.driver import compile_model
+
+    return compile_model(model, target, shapes=shapes, bounds=bounds, outputs=outputs)
+
+
+def load(bundle: Bundle | StrPath, *, threads: int | None = None, seed: int = 0) -> Session:
+    """Makes a bundle ready to run, or raises `aotc.Error`. It holds native code, so load only one that you trust.
+
+    Args:
+        bundle: a result of `compile`, or the path of a saved one.
+        threads: how many threads run the model. The default is one for each CPU that this process may use.
+        seed: the seed of the model's random operators.
+    """
+    return Session(bundle, threads=threads, seed=seed)

@@ -1,0 +1,27 @@
+"""Takes a model through its front end and the compiler, for the Python API and the command line alike."""
+
+from collections.abc import Mapping, Sequence
+
+from aotc.compiler.observer import Observer
+from aotc.compiler.pipeline import compile_program
+from aotc.compiler.targets import find_target
+from aotc.importer.front_ends import Model, import_model
+from aotc.packaging.bundle import Bundle
+from aotc.runtime import cpu_has, host_architecture
+
+
+def compile_model(
+    model: Model,
+    target: str = "host",
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    bounds: Mapping[str, int] | None = None,
+    outputs: Sequence[str] | None = None,
+    observer: Observer | None = None,
+) -> Bundle:
+    """`aotc.compile`, with an observer that hears of each phase."""
+    observer = observer or Observer()
+    found = find_target(target, host_architecture(), cpu_has)
+    observer.phase("import")
+    program = import_model(model, shapes=shapes, bounds=bounds, outputs=outputs)
+    return compile_program(program, found, observer)
