@@ -1,0 +1,53 @@
+"""The error function and the smooth activations. Their float32 forms run in epilogues, so every instruction counts."""
+
+import math
+from collections.abc import Sequence
+
+from aotc.compiler.numerics import coefficients
+from aotc.compiler.numerics.exponential import exp, exp_factors
+from aotc.compiler.numerics.floats import absolute, clamp, muladd, odd_ratio, polynomial, with_sign_of
+from aotc.dtypes import F32
+from aotc.ir.scalar import Expr, apply, select
+
+_GATE_LIMIT = 6
+"""Where the fits of the GELUs' tails end."""
+
+
+def sigmoid(x: Expr) -> Expr:
+    return 1 / muladd(*exp_factors(x, sign=-1), 1)
+
+
+def erf(x: Expr) -> Expr:
+    if x.dtype == F32:
+        # Past its interval the ratio rises above one, so the outer limit makes it saturate exactly.
+        return clamp(odd_ratio(clamp(x, -4.5, 4.5), coefficients.ERF_32, coefficients.ERF_32_DENOMINATOR), -1, 1)
+    size = apply("min", absolute(x), 6)
+    inverse = 1 / size
+    ratio = polynomial(inverse, coefficients.ERFC_64) / polynomial(inverse, coefficients.ERFC_64_DENOMINATOR)
+    far = with_sign_of(x, 1 - exp(-(size * size)) * ratio)
+    return select(size < 1, x * polynomial(x * x, coefficients.ERF_64), far)
+
+
+def _gated(x: Expr, tail_root: Sequence[float]) -> Expr:
+    """`x g(x)` for a gate with `g(x) + g(-x) = 1`, which is `max(x, 0) - |x| g(-|x|)`.
+
+    The tail of the gate falls too fast for a polynomial to follow, but its eighth root does not.
+    """
+    size = apply("min", absolute(x), _GATE_LIMIT)
+    tail = polynomial(size, tail_root)
+    for _ in range(3):
+        tail *= tail
+    return muladd(-size, tail, apply("max", x, 0))
+
+
+def gelu(x: Expr) -> Expr:
+    if x.dtype == F32:
+        return _gated(x, coefficients.GELU_32)
+    return 0.5 * apply("max", x, -40) * (1 + erf(x * math.sqrt(0.5)))
+
+
+def gelu_tanh(x: Expr) -> Expr:
+    if x.dtype == F32:
+        return _gated(x, coefficients.GELU_TANH_32)
+    slope = math.sqrt(8 / math.pi)
+    return apply("max", x, -40) * sigmoid(x * muladd(x * x, 0.044715 * slope, slope))

@@ -1,0 +1,129 @@
+"""Conversions to and from the formats that exist only in memory, with the results of NumPy and ml_dtypes."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import ml_dtypes
+import numpy as np
+
+from aotc import dtypes
+from aotc.compiler.numerics.floats import LAYOUTS, absolute, bits
+from aotc.dtypes import BF16, F32, F64, I32, U8, DType
+from aotc.ir.scalar import Expr, apply, constant, select
+
+
+def is_narrow(dtype: DType) -> bool:
+    return dtypes.arithmetic_type(dtype) != dtype
+
+
+def cast(x: Expr, dtype: DType) -> Expr:
+    """A cast from or to a narrow type."""
+    if is_narrow(x.dtype):
+        wide = _decode_float(x, F64 if dtype == F64 else F32) if dtypes.is_float(x.dtype) else _decode_integer(x)
+        return wide.cast(dtype)
+    if dtypes.is_integer(dtype):
+        whole = x.cast(I32) if dtypes.is_float(x.dtype) else x
+        return (whole.cast(U8) & ((1 << ml_dtypes.iinfo(dtype).bits) - 1)).bitcast(dtype)
+    # ml_dtypes rounds a float64 to float32 on its way to bfloat16, and to no other format.
+    return _encode_float(x if x.dtype == F64 and dtype != BF16 else x.cast(F32), dtype)
+
+
+def _decode_integer(x: Expr) -> Expr:
+    unused = 8 - ml_dtypes.iinfo(x.dtype).bits
+    return (x.bitcast(dtypes.arithmetic_type(x.dtype)) << unused) >> unused
+
+
+@dataclass(frozen=True)
+class _Format:
+    """A narrow float. Its codes are bit patterns, as unsigned integers."""
+
+    storage: DType
+    magnitude_bits: int
+    mantissa_bits: int
+    bias: int
+    is_signed: bool
+    """The one format with no sign has no zero or subnormal numbers either."""
+    has_negative_zero: bool
+    has_infinity: bool
+    has_nan: bool
+    largest_code: int
+    overflow_code: int
+    nan_code: int
+
+
+@cache
+def _format(dtype: DType) -> _Format:
+    limits, storage = ml_dtypes.finfo(dtype), np.dtype(f"u{dtype.itemsize}")
+    largest, overflow, nan, negative_zero = (constant(each, dtype) for each in (limits.max, math.inf, math.nan, -0.0))
+    is_signed = float(limits.min) < 0
+    return _Format(
+        storage=storage,
+        magnitude_bits=limits.nexp + limits.nmant,
+        mantissa_bits=limits.nmant,
+        bias=is_signed - limits.minexp,
+        is_signed=is_signed,
+        has_negative_zero=negative_zero is not constant(0.0, dtype),
+        has_infinity=math.isinf(overflow.value),
+        has_nan=math.isnan(nan.value),
+        largest_code=int(largest.bitcast(storage).value),
+        overflow_code=int(overflow.bitcast(storage).value),
+        nan_code=int(nan.bitcast(storage).value),
+    )
+
+
+def _decode_float(x: Expr, dtype: DType) -> Expr:
+    narrow, wide = _format(x.dtype), LAYOUTS[dtype]
+    code = x.bitcast(narrow.storage).cast(wide.integer)
+    shift = wide.mantissa_bits - narrow.mantissa_bits
+    if (x.dtype, dtype) == (BF16, F32):
+        return (code << shift).bitcast(dtype)
+    magnitude = code & ((1 << narrow.magnitude_bits) - 1)
+    word = (magnitude << shift) + ((wide.bias - narrow.bias) << wide.mantissa_bits)
+    value = word.bitcast(dtype)
+    if narrow.is_signed:
+        # A subnormal code was read with a leading one and an exponent one too low. Both are normal numbers here.
+        subnormal = 2 * value - 2.0 ** (1 - narrow.bias)
+        value = select(magnitude < (1 << narrow.mantissa_bits), subnormal, value)
+    else:
+        value = select(magnitude.equal(0), 2.0**-narrow.bias, value)
+    if narrow.has_infinity:
+        special = select(magnitude.equal(narrow.overflow_code), constant(math.inf, dtype), math.nan)
+        value = select(magnitude > narrow.largest_code, special, value)
+    elif narrow.has_nan:
+        value = select((magnitude if narrow.has_negative_zero else code).equal(narrow.nan_code), math.nan, value)
+    if narrow.is_signed:
+        sign = (code >> narrow.magnitude_bits) << (8 * dtype.itemsize - 1)
+        value = (bits(value) | sign).bitcast(dtype)
+    return value
+
+
+def _round_magnitude(size: Expr, narrow: _Format) -> Expr:
+    """The code nearest to `size`, as if the format had no largest number."""
+    wide, word = LAYOUTS[size.dtype], bits(size)
+    shift = wide.mantissa_bits - narrow.mantissa_bits
+    # With no stored mantissa, the last bit is the leading one: ties go up.
+    odd = (word >> shift) & 1 if narrow.mantissa_bits else constant(1, wide.integer)
+    rebias = (wide.bias - narrow.bias) << wide.mantissa_bits
+    code = (word + ((1 << (shift - 1)) - 1 - rebias) + odd) >> shift
+    if not narrow.is_signed:
+        return select(word <= bits(constant(2.0**-narrow.bias, size.dtype)), 0, apply("max", code, 1))
+    if narrow.bias == wide.bias:
+        return code
+    # The last place of this number is the smallest subnormal, so adding it does the rounding.
+    rounder = constant(2.0 ** (1 - narrow.bias + shift), size.dtype)
+    return select(size < 2.0 ** (1 - narrow.bias), bits(size + rounder) - bits(rounder), code)
+
+
+def _encode_float(x: Expr, dtype: DType) -> Expr:
+    narrow, is_number = _format(dtype), x.equal(x)
+    magnitude = apply("min", _round_magnitude(absolute(x), narrow), narrow.overflow_code)
+    if not narrow.is_signed:
+        code = select(is_number & (bits(x) > 0), magnitude, narrow.nan_code)
+    else:
+        sign = (bits(x) >> (8 * x.dtype.itemsize - 1)) & (1 << narrow.magnitude_bits)
+        if not narrow.has_negative_zero:
+            sign = select(magnitude.equal(0), 0, sign)
+        code = select(is_number, magnitude, narrow.nan_code)
+        code = code | sign if narrow.has_nan else code ^ sign
+    return code.cast(narrow.storage).bitcast(dtype)
