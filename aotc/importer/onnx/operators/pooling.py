@@ -1,0 +1,136 @@
+"""Pools over windows and over whole images."""
+
+from collections.abc import Sequence
+
+from aotc import dtypes
+from aotc.errors import ModelError
+from aotc.importer.onnx import windows
+from aotc.importer.onnx.node import Node
+from aotc.importer.onnx.table import operator
+from aotc.importer.onnx.tensors import mean, require_rank, square, widen
+from aotc.importer.onnx.windows import Slide
+from aotc.ir import graph, indexing, scalar, sizes, symbolic
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import Dim
+from aotc.ir.tensor import Tensor
+
+
+def _window(node: Node, x: Tensor) -> list[int]:
+    require_rank(x, "the input", 3)
+    node.attribute("kernel_shape")
+    return windows.per_axis(node, "kernel_shape", x.rank - 2, 1)
+
+
+def _slides(node: Node, x: Tensor) -> list[Slide]:
+    return windows.slide_windows(node, x.shape[2:], _window(node, x))
+
+
+def _pool(node: Node, reduction: str, x: Tensor) -> Tensor:
+    return graph.pool(reduction, x, window=_window(node, x), **windows.placement(_slides(node, x)))
+
+
+def _peak_indices(node: Node, x: Tensor, peaks: Tensor) -> Tensor:
+    """The flat index of the first element of each window that has its peak's value."""
+    slides, image = _slides(node, x), x.shape[2:]
+    area = symbolic.product(image)
+
+    def element(batch: Dim, channel: Dim, *window: Dim) -> Expr:
+        def candidate(*tap: Dim) -> Expr:
+            position = windows.positions(slides, window, tap)
+            value = x.padded([batch, channel, *position])
+            is_peak = value.equal(peaks[batch, channel, *window]) | ~value.equal(value)
+            return scalar.select(
+                scalar.inside(position, image) & is_peak, scalar.index(indexing.linearize(position, image)), area
+            )
+
+        first = scalar.reduce("min", _window(node, x), candidate)
+        if node.attribute("storage_order", 0):
+            first = scalar.index(
+                indexing.linearize(indexing.delinearize(scalar.to_dim(first), image)[::-1], image[::-1])
+            )
+        return first + (batch * x.shape[1] + channel) * area
+
+    return graph.compute(peaks.shape, element)
+
+
+@operator("MaxPool")
+def max_pool(node: Node, x: Tensor) -> list[Tensor]:
+    peaks = _pool(node, "max", x)
+    return [peaks, _peak_indices(node, x, peaks)] if node.has_output(1) else [peaks]
+
+
+def _taps_counted(slide: Slide, window: Dim, *, with_padding: bool) -> Dim:
+    """How many taps of a window count towards its average. Those that `ceil_mode` puts past the padding never do."""
+    low, high = (-slide.before, slide.size + slide.after) if with_padding else (0, slide.size)
+    start = slide.position(window, 0)
+    first = 0 if symbolic.proves(low, start) else symbolic.ceildiv(low - start, slide.dilation)
+    is_whole = symbolic.proves(slide.position(slide.count - 1, slide.taps - 1) + 1, high)
+    end = slide.taps if is_whole else symbolic.ceildiv(high - start, slide.dilation)
+    return symbolic.clamp(end, 0, slide.taps) - symbolic.clamp(first, 0, slide.taps)
+
+
+@operator("AveragePool")
+def average_pool(node: Node, x: Tensor) -> Tensor:
+    sums, slides = _pool(node, "add", widen(x)), _slides(node, x)
+    with_padding = bool(node.attribute("count_include_pad", 0))
+
+    def counts(*window: Dim) -> list[Dim]:
+        return [_taps_counted(each, at, with_padding=with_padding) for each, at in zip(slides, window, strict=True)]
+
+    def share(*window: Dim) -> Expr:
+        return 1 / scalar.index(symbolic.maximum(symbolic.product(counts(*window)), 1)).cast(sums.dtype)
+
+    samples = counts(*symbolic.fresh_indices(sums.shape[2:]))
+    shape = [size if symbolic.varies(count) else 1 for size, count in zip(sums.shape[2:], samples, strict=True)]
+    return graph.cast(graph.elementwise("mul", sums, graph.compute(shape, share)), x.dtype)
+
+
+def _spatial_axes(x: Tensor) -> Sequence[int]:
+    require_rank(x, "the input", 2)
+    return range(2, x.rank)
+
+
+@operator("LpPool", "GlobalLpPool")
+def lp_pool(node: Node, x: Tensor) -> Tensor:
+    p = node.attribute("p", 2)
+    if p <= 0:
+        raise ModelError(f"'p' must be positive, but is {p}")
+    powers = square(widen(x)) if p == 2 else graph.elementwise("pow", graph.elementwise("abs", widen(x)), p)
+    sums = _pool(node, "add", powers) if node.op_type == "LpPool" else graph.reduce("add", powers, _spatial_axes(x))
+    return graph.cast(graph.elementwise("sqrt", sums) if p == 2 else graph.elementwise("pow", sums, 1 / p), x.dtype)
+
+
+@operator("GlobalAveragePool")
+def global_average_pool(node: Node, x: Tensor) -> Tensor:
+    return graph.cast(mean(widen(x), _spatial_axes(x)), x.dtype)
+
+
+@operator("GlobalMaxPool")
+def global_max_pool(node: Node, x: Tensor) -> Tensor:
+    return graph.reduce("max", x, _spatial_axes(x))
+
+
+@operator("MaxUnpool")
+def max_unpool(node: Node, x: Tensor, indices: Tensor, output_shape: Tensor | None = None) -> Tensor:
+    window = _window(node, x)
+    rank = len(window)
+    axes = zip(
+        x.shape[2:], window, windows.per_axis(node, "strides", rank, 1), windows.explicit_pads(node, rank), strict=True
+    )
+    image = [sizes.as_size((count - 1) * stride + taps - sum(pads), "a size") for count, taps, stride, pads in axes]
+    shape = [*x.shape[:2], *image]
+    values, places = (graph.reshape(each, [x.size]) for each in (x, indices))
+    size = symbolic.product(shape)
+
+    def store(at: Dim) -> tuple[list[Expr], Expr, Expr]:
+        fault = scalar.fail(scalar.Fault.INDEX_OUT_OF_RANGE, dtypes.BOOL)
+        return [places[at]], values[at], scalar.branch(scalar.within(places[at], size), True, fault)
+
+    zeros = graph.broadcast_to(graph.constant(0, x.dtype), [size])
+    y = graph.reshape(graph.update(zeros, [x.size], store, ordered=True), shape)
+    if output_shape is None:
+        return y
+    wanted = [sizes.as_size(dim, "a size") for dim in node.dims(output_shape)]
+    if len(wanted) != x.rank:
+        raise ModelError(f"'output_shape' must have {x.rank} values, not {len(wanted)}")
+    return graph.compute(wanted, lambda *position: y.padded(position))

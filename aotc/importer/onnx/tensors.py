@@ -1,0 +1,43 @@
+"""Small steps on tensors that the numeric operators share."""
+
+from collections.abc import Sequence
+
+from aotc import dtypes
+from aotc.errors import ModelError
+from aotc.ir import graph, scalar, symbolic
+from aotc.ir.tensor import Tensor
+
+
+def require_rank(tensor: Tensor, subject: str, lowest: int, highest: int | None = None) -> None:
+    if tensor.rank < lowest or (highest is not None and tensor.rank > highest):
+        wanted = f"at least {lowest}" if highest is None else " to ".join(map(str, sorted({lowest, highest})))
+        raise ModelError(f"{subject} must have {wanted} dimensions, but is {tensor}")
+
+
+def widen(tensor: Tensor) -> Tensor:
+    """`tensor` in the type that it is computed in, so that a chain of steps is rounded only once."""
+    return graph.cast(tensor, dtypes.arithmetic_type(tensor.dtype))
+
+
+def along(vector: Tensor, axis: int, like: Tensor) -> Tensor:
+    """A vector with one value for each place on an axis of `like`, shaped to broadcast against it."""
+    return graph.reshape(vector, [like.shape[axis], *[1] * (like.rank - axis - 1)])
+
+
+def add_bias(x: Tensor, bias: Tensor | None) -> Tensor:
+    """Add a value for each channel, if there are any."""
+    return x if bias is None else graph.elementwise("add", x, along(bias, 1, x))
+
+
+def scaled(x: Tensor, factor: float) -> Tensor:
+    return x if factor == 1 else graph.elementwise("mul", x, factor)
+
+
+def mean(x: Tensor, axes: Sequence[int]) -> Tensor:
+    count = symbolic.product(x.shape[axis] for axis in axes)
+    divisor = graph.compute([], lambda: scalar.coerce(count, x.dtype))
+    return graph.elementwise("div", graph.reduce("add", x, axes), divisor)
+
+
+def square(x: Tensor) -> Tensor:
+    return graph.elementwise("mul", x, x)

@@ -1,0 +1,104 @@
+"""Where the windows of ONNX's convolutions and pools lie."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypedDict
+
+from aotc.errors import ModelError
+from aotc.importer.onnx.node import Node
+from aotc.ir import sizes, symbolic
+from aotc.ir.symbolic import Dim
+
+
+@dataclass(frozen=True)
+class Slide:
+    """A window of `taps` elements, at `count` places along one axis of `size` elements and its padding."""
+
+    size: Dim
+    taps: Dim
+    stride: int
+    dilation: int
+    before: Dim
+    after: Dim
+    count: Dim
+
+    def position(self, window: Dim, tap: Dim) -> Dim:
+        return window * self.stride + tap * self.dilation - self.before
+
+
+class Placement(TypedDict):
+    """The arguments that `graph.conv` and `graph.pool` share."""
+
+    windows: list[Dim]
+    strides: list[int]
+    dilations: list[int]
+    pads: list[Dim]
+
+
+def placement(slides: Sequence[Slide]) -> Placement:
+    return Placement(
+        windows=[each.count for each in slides],
+        strides=[each.stride for each in slides],
+        dilations=[each.dilation for each in slides],
+        pads=[each.before for each in slides],
+    )
+
+
+def positions(slides: Sequence[Slide], window: Sequence[Dim], tap: Sequence[Dim]) -> list[Dim]:
+    return [slide.position(*at) for slide, *at in zip(slides, window, tap, strict=True)]
+
+
+def span(taps: Dim, dilation: int) -> Dim:
+    return (taps - 1) * dilation + 1
+
+
+def per_axis(node: Node, name: str, length: int, lowest: int) -> list[int]:
+    """An attribute with `length` values, each `lowest` by default."""
+    values: list[int] = node.attribute(name, None) or [lowest] * length
+    if len(values) != length or any(each < lowest for each in values):
+        raise ModelError(f"'{name}' must have {length} values of at least {lowest}, but is {values}")
+    return values
+
+
+def auto_pad(node: Node) -> str:
+    mode: str = node.attribute("auto_pad", "") or "NOTSET"
+    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise ModelError(f"'{mode}' is not a value of 'auto_pad'")
+    return mode
+
+
+def explicit_pads(node: Node, rank: int) -> list[tuple[Dim, Dim]]:
+    pads = per_axis(node, "pads", 2 * rank, 0) if auto_pad(node) == "NOTSET" else [0] * (2 * rank)
+    return list(zip(pads[:rank], pads[rank:], strict=True))
+
+
+def split_padding(node: Node, total: Dim) -> tuple[Dim, Dim]:
+    total = symbolic.maximum(total, 0)
+    smaller, larger = total // 2, (total + 1) // 2
+    return (smaller, larger) if auto_pad(node) == "SAME_UPPER" else (larger, smaller)
+
+
+def slide_windows(node: Node, shape: Sequence[Dim], window: Sequence[Dim]) -> list[Slide]:
+    """How the node's attributes move `window` over the spatial axes `shape`."""
+    rank = len(shape)
+    if not rank or len(window) != rank:
+        raise ModelError(f"a window of {list(window)} does not fit the spatial axes {list(shape)}")
+    strides, dilations = per_axis(node, "strides", rank, 1), per_axis(node, "dilations", rank, 1)
+    axes = zip(shape, window, strides, dilations, explicit_pads(node, rank), strict=True)
+    return [_slide(node, *axis) for axis in axes]
+
+
+def _slide(node: Node, size: Dim, taps: Dim, stride: int, dilation: int, pads: tuple[Dim, Dim]) -> Slide:
+    if auto_pad(node).startswith("SAME"):
+        count = symbolic.ceildiv(size, stride)
+        pads = split_padding(node, (count - 1) * stride + span(taps, dilation) - size)
+    else:
+        room = size + sum(pads) - span(taps, dilation)
+        count = room // stride + 1
+        if node.attribute("ceil_mode", 0):
+            # A last window that would start in the trailing padding is dropped.
+            rounded_up = symbolic.ceildiv(room, stride) + 1
+            count = rounded_up
+            if not symbolic.proves(pads[1] + stride, span(taps, dilation)):
+                count -= 1 - symbolic.less((rounded_up - 1) * stride, size + pads[0])
+    return Slide(size, taps, stride, dilation, *pads, sizes.as_size(count, "the number of windows that fit the input"))
