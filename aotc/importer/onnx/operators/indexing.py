@@ -1,0 +1,207 @@
+"""Operators whose indices are data. An index that is out of range fails the run."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from aotc import dtypes
+from aotc.dtypes import Array
+from aotc.errors import ModelError
+from aotc.importer.onnx import axes
+from aotc.importer.onnx.node import Node
+from aotc.importer.onnx.operands import only_dim
+from aotc.importer.onnx.table import operator
+from aotc.ir import graph, scalar, sizes, symbolic
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import Dim, Shape
+from aotc.ir.tensor import Tensor
+
+Addressing: TypeAlias = Callable[[Shape], Shape]
+"""Maps a position among the gathered or scattered elements to a position in the data, which may be out of range."""
+
+
+def _from_front(index: Expr, size: Dim) -> Dim:
+    """An index that counts from the end if it is negative."""
+    if not dtypes.is_signed(index.dtype):
+        raise ModelError(f"indices must be signed integers, not {index.dtype}")
+    wide = index.cast(dtypes.I64)
+    return scalar.to_dim(scalar.select(wide < 0, wide + size, wide))
+
+
+def _known_indices(indices: Array, size: Dim) -> Callable[[Shape], Dim]:
+    """Checks constant indices once. Evenly spaced ones become a linear function, which needs no table."""
+    low, high = int(indices.min()), int(indices.max())
+    for index in (low, high):
+        is_valid = symbolic.less(max(index, -index - 1), size)
+        sizes.require(is_valid, f"the index {index} is out of range for an axis of size ", size)
+    differences = [np.unique(np.diff(indices.astype(np.int64), axis=axis)) for axis in range(indices.ndim)]
+    if (low < 0) == (high < 0) and all(len(each) <= 1 for each in differences):
+        first = int(indices.flat[0]) + (size if low < 0 else 0)
+        steps = [int(each.sum()) for each in differences]
+        return lambda position: first + symbolic.total(at * step for at, step in zip(position, steps, strict=True))
+    table = graph.constant(indices)
+    return lambda position: scalar.to_dim(table[position]) if low >= 0 else _from_front(table[position], size)
+
+
+def _take(node: Node, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    array, size, end = node.array(indices), x.shape[axis], axis + indices.rank
+    is_known = array is not None and array.size > 0 and dtypes.is_signed(array.dtype)
+    known = _known_indices(array, size) if array is not None and is_known else None
+
+    def element(*position: Dim) -> Expr:
+        if known:
+            return x[(*position[:axis], known(position[axis:end]), *position[end:])]
+        return x.checked((*position[:axis], _from_front(indices[position[axis:end]], size), *position[end:]))
+
+    return graph.compute(axes.replaced(x.shape, axis, *indices.shape), element)
+
+
+@operator("Gather")
+def gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
+    return _take(node, x, indices, node.axis(x.rank, 0))
+
+
+@operator("ArrayFeatureExtractor", domain="ai.onnx.ml")
+def array_feature_extractor(node: Node, x: Tensor, indices: Tensor) -> Tensor:
+    rows = x if x.rank > 1 else graph.reshape(x, [1, x.size])
+    return _take(node, rows, graph.reshape(indices, [indices.size]), rows.rank - 1)
+
+
+def _by_element(node: Node, x: Tensor, indices: Tensor) -> Addressing:
+    axis = node.axis(x.rank, 0)
+    if indices.rank != x.rank:
+        raise ModelError(f"the indices {indices} must have the rank of the data {x}")
+    return lambda position: axes.replaced(position, axis, _from_front(indices[position], x.shape[axis]))
+
+
+def _by_tuple(x: Tensor, indices: Tensor, batch_rank: int = 0) -> tuple[Shape, Addressing]:
+    """The shape of all the slices that tuples of indices name, and where their elements lie."""
+    length = indices.shape[-1] if indices.rank else None
+    if not isinstance(length, int) or not 0 <= batch_rank < indices.rank or batch_rank + length > x.rank:
+        raise ModelError(f"the last axis of {indices} must have a fixed size, and hold indices into {x}")
+    _require_shape(indices.shape[:batch_rank], x.shape[:batch_rank], "the batches of the indices")
+    end, indexed = indices.rank - 1, x.shape[batch_rank : batch_rank + length]
+
+    def address(position: Shape) -> Shape:
+        named = (_from_front(indices[(*position[:end], place)], size) for place, size in enumerate(indexed))
+        return (*position[:batch_rank], *named, *position[end:])
+
+    return (*indices.shape[:-1], *x.shape[batch_rank + length :]), address
+
+
+def _require_shape(shape: Sequence[Dim], expected: Sequence[Dim], subject: str) -> None:
+    if len(shape) != len(expected):
+        raise ModelError(f"{subject} must have {len(expected)} axes, not {len(shape)}")
+    for axis, (size, wanted) in enumerate(zip(shape, expected, strict=True)):
+        sizes.require(
+            symbolic.equal(size, wanted), f"{subject} must have size ", wanted, f" on axis {axis}, not ", size
+        )
+
+
+@operator("GatherElements")
+def gather_elements(node: Node, x: Tensor, indices: Tensor) -> Tensor:
+    address = _by_element(node, x, indices)
+    return graph.compute(indices.shape, lambda *position: x.checked(address(position)))
+
+
+@operator("GatherND")
+def gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
+    shape, address = _by_tuple(x, indices, node.attribute("batch_dims", 0))
+    return graph.compute(shape, lambda *position: x.checked(address(position)))
+
+
+@operator("Scatter", "ScatterElements")
+def scatter_elements(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    return _scatter(node, x, indices.shape, _by_element(node, x, indices), updates)
+
+
+@operator("ScatterND")
+def scatter_nd(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    return _scatter(node, x, *_by_tuple(x, indices), updates)
+
+
+def _scatter(node: Node, x: Tensor, shape: Shape, address: Addressing, updates: Tensor) -> Tensor:
+    reduction = node.attribute("reduction", "none")
+    _require_shape(updates.shape, shape, "the updates")
+    if updates.dtype != x.dtype:
+        raise ModelError(f"the updates {updates} must have the type of the data {x}")
+    if reduction == "mean":
+        return _scatter_mean(x, address, updates)
+    if reduction not in ("none", "add", "mul", "min", "max"):
+        raise ModelError(f"'{reduction}' is not a reduction")
+    if x.dtype == dtypes.BOOL:
+        reduction = {"add": "or", "max": "or", "mul": "and", "min": "and"}.get(reduction, reduction)
+    return _combine(reduction, x, address, updates)
+
+
+def _combine(reduction: str, x: Tensor, address: Addressing, updates: Tensor) -> Tensor:
+    # Loads from a destination see its stores, and the updates or the indices may turn out to be `x` itself.
+    target = graph.update(graph.empty(x.shape, x.dtype), x.shape, lambda *position: (position, x[position]))
+    failure = scalar.fail(scalar.Fault.INDEX_OUT_OF_RANGE, dtypes.BOOL)
+
+    def store(*point: Dim) -> tuple[Shape, Expr, Expr]:
+        position, value = address(point), updates[point]
+        if reduction != "none":
+            value = scalar.apply(reduction, target.padded(position), value)
+        return position, value, scalar.branch(scalar.inside(position, x.shape), True, failure)
+
+    return graph.update(target, updates.shape, store, ordered=True)
+
+
+def _scatter_mean(x: Tensor, address: Addressing, updates: Tensor) -> Tensor:
+    ones, increments = (graph.broadcast_to(graph.constant(1, dtypes.I64), each.shape) for each in (x, updates))
+    counts = _combine("add", ones, address, increments)
+    is_float = dtypes.is_float(x.dtype)
+    wide = dtypes.F64 if is_float else dtypes.I64 if dtypes.is_signed(x.dtype) else dtypes.U64
+    sums = _combine("add", graph.cast(x, wide), address, graph.cast(updates, wide))
+
+    def mean(*position: Dim) -> Expr:
+        total, count = sums[position], counts[position].cast(wide)
+        quotient = total / count
+        return (quotient if is_float else quotient - (total < quotient * count).cast(wide)).cast(x.dtype)
+
+    return graph.compute(x.shape, mean)
+
+
+@operator("TensorScatter")
+def tensor_scatter(node: Node, cache: Tensor, update: Tensor, starts: Tensor | None = None) -> Tensor:
+    axis, mode = node.axis(cache.rank, -2), node.attribute("mode", "linear")
+    if axis == 0 or mode not in ("linear", "circular") or (update.rank, update.dtype) != (cache.rank, cache.dtype):
+        raise ModelError(f"{update} cannot be written along axis {axis} of {cache} in mode '{mode}'")
+    capacity, length = cache.shape[axis], update.shape[axis]
+    _require_shape(update.shape, axes.replaced(cache.shape, axis, length), "the update")
+    sizes.require(symbolic.less(length, capacity + 1), "an update of length ", length, " does not fit in ", capacity)
+    if starts is not None:
+        _require_shape(starts.shape, cache.shape[:1], "the write indices")
+
+    def element(*position: Dim) -> Expr:
+        start = 0 if starts is None else scalar.to_dim(starts[position[0]])
+        offset = (position[axis] - start) % capacity if mode == "circular" else position[axis] - start
+        written = update[axes.replaced(position, axis, offset)]
+        value = scalar.branch(scalar.within(offset, length), written, cache[position])
+        if mode == "circular":
+            return value
+        failure = scalar.fail(scalar.Fault.INDEX_OUT_OF_RANGE, cache.dtype)
+        return scalar.branch(scalar.within(start, capacity - length + 1), value, failure)
+
+    return graph.compute(cache.shape, element)
+
+
+@operator("OneHot")
+def one_hot(node: Node, indices: Tensor, depth: Tensor, values: Tensor) -> Tensor:
+    axis, classes = node.axis(indices.rank + 1, -1), sizes.as_size(only_dim(node, depth), "the depth")
+    _require_shape(values.shape, [2], "the values")
+
+    def element(*position: Dim) -> Expr:
+        index = indices[axes.replaced(position, axis)].cast(dtypes.I64)
+        chosen = scalar.index(_from_front(index, classes)) if node.opset >= 11 else index
+        return scalar.select(chosen.equal(position[axis]), values[1], values[0])
+
+    return graph.compute((*indices.shape[:axis], classes, *indices.shape[axis:]), element)
+
+
+@operator("Binarizer", domain="ai.onnx.ml")
+def binarizer(node: Node, x: Tensor) -> Tensor:
+    compared = x if dtypes.is_float(x.dtype) else graph.cast(x, dtypes.F64)
+    return graph.cast(graph.elementwise("less", node.attribute("threshold", 0.0), compared), x.dtype)

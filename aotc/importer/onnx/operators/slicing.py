@@ -1,0 +1,176 @@
+"""Operators that cut a regular part out of a tensor, or put a border around it."""
+
+from collections.abc import Callable, Sequence
+
+from aotc import dtypes
+from aotc.errors import ModelError
+from aotc.importer.onnx import axes
+from aotc.importer.onnx.node import Node
+from aotc.importer.onnx.operands import only_element
+from aotc.importer.onnx.table import operator
+from aotc.ir import graph, scalar, sizes, symbolic
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import MAX_SIZE, Dim
+from aotc.ir.tensor import Tensor
+
+
+def _strided(x: Tensor, shape: Sequence[Dim], corner: Sequence[Dim], steps: Sequence[Dim]) -> Tensor:
+    if tuple(shape) == x.shape and set(corner) <= {0} and set(steps) <= {1}:
+        return x
+
+    def element(*position: Dim) -> Expr:
+        return x[[first + at * step for first, at, step in zip(corner, position, steps, strict=True)]]
+
+    return graph.compute(shape, element)
+
+
+def _run_of(size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim, Dim, Dim]:
+    """The first index, the count and the step of a slice of one axis."""
+    sizes.require(1 - symbolic.equal(step, 0), "a step must not be zero")
+    # Exporters write the limits of int64 for "to the end". Clamped, they cannot overflow.
+    start, end, step = (symbolic.clamp(each, -MAX_SIZE - 1, MAX_SIZE) for each in (start, end, step))
+    start, end = (each + symbolic.less(each, 0) * size for each in (start, end))
+    is_backward = symbolic.less(step, 0)
+    # Going forward, a start past the end needs no clamp: the slice is empty, and the index stays linear.
+    first = symbolic.minimum(symbolic.maximum(start, 0), symbolic.select(is_backward, size - 1, MAX_SIZE))
+    stop = symbolic.clamp(end, -is_backward, size - is_backward)
+    count = symbolic.maximum(_steps_between(first, stop, step), 0)
+    return sizes.as_size(symbolic.maximum(first, 0), "a start"), sizes.as_size(count, "the size of a slice"), step
+
+
+def _steps_between(first: Dim, stop: Dim, step: Dim) -> Dim:
+    return symbolic.ceildiv(stop - first, step) if symbolic.proves(1, step) else -((first - stop) // step)
+
+
+@operator("Slice")
+def slice_(
+    node: Node,
+    x: Tensor,
+    starts: Tensor | None = None,
+    ends: Tensor | None = None,
+    named: Tensor | None = None,
+    steps: Tensor | None = None,
+) -> Tensor:
+    firsts, stops = node.dims_or_attribute(starts, "starts"), node.dims_or_attribute(ends, "ends")
+    places = axes.distinct(node.dims_or_attribute(named, "axes", range(len(firsts))), x.rank)
+    strides = node.dims_or_attribute(steps, "steps", [1] * len(firsts))
+    if not len(firsts) == len(stops) == len(places) == len(strides):
+        raise ModelError("the starts, ends, axes and steps must have one length")
+    runs = list(map(_run_of, (axes.pick(x.shape, place) for place in places), firsts, stops, strides))
+    corner = axes.spread(places, [first for first, _, _ in runs], [0] * x.rank)
+    shape = axes.spread(places, [count for _, count, _ in runs], x.shape)
+    return _strided(x, axes.as_shape(shape), corner, axes.spread(places, [step for *_, step in runs], [1] * x.rank))
+
+
+@operator("Split")
+def split(node: Node, x: Tensor, operand: Tensor | None = None) -> list[Tensor]:
+    axis, count = node.axis(x.rank, 0), len(node.proto.output)
+    whole = x.shape[axis]
+    lengths = node.dims_or_attribute(operand, "split", None) or _even_lengths(node, whole, count)
+    if len(lengths) != count:
+        raise ModelError(f"there are {len(lengths)} sizes for {count} outputs")
+    lengths = [sizes.as_size(length, "the size of a part") for length in lengths]
+    sizes.require_equal(symbolic.total(lengths), whole, "the sum of the parts and the size of the axis")
+    corners = [axes.replaced([0] * x.rank, axis, symbolic.total(lengths[:part])) for part in range(count)]
+    shapes = [axes.replaced(x.shape, axis, length) for length in lengths]
+    return [_strided(x, shape, corner, [1] * x.rank) for shape, corner in zip(shapes, corners, strict=True)]
+
+
+def _even_lengths(node: Node, whole: Dim, count: int) -> list[Dim]:
+    if node.attribute("num_outputs", count) != count:
+        raise ModelError(f"num_outputs must be the number of outputs, which is {count}")
+    if node.opset < 18:
+        return [whole // count] * count
+    length = symbolic.ceildiv(whole, count)
+    return [length] * (count - 1) + [whole - length * (count - 1)]
+
+
+def _reflect(at: Dim, size: Dim) -> Dim:
+    period = symbolic.maximum(2 * size - 2, 1)
+    return symbolic.minimum(at % period, period - at % period)
+
+
+_BORDERS: dict[str, Callable[[Dim, Dim], Dim]] = {
+    "edge": lambda at, size: symbolic.clamp(at, 0, size - 1),
+    "reflect": _reflect,
+    "wrap": lambda at, size: at % symbolic.maximum(size, 1),
+}
+"""For each mode, the index inside an axis that stands in for any index."""
+
+
+@operator("Pad")
+def pad(
+    node: Node, x: Tensor, pads: Tensor | None = None, value: Tensor | None = None, named: Tensor | None = None
+) -> Tensor:
+    amounts, mode = node.dims_or_attribute(pads, "pads"), node.attribute("mode", "constant")
+    places = axes.distinct(node.dims_or_attribute(named, "axes", range(x.rank)), x.rank)
+    if len(amounts) != 2 * len(places):
+        raise ModelError(f"there are {len(amounts)} pads for {len(places)} axes, which need two each")
+    before, after = (
+        axes.spread(places, half, [0] * x.rank) for half in (amounts[: len(places)], amounts[len(places) :])
+    )
+    if set(amounts) <= {0}:
+        return x
+    shape = axes.as_shape([symbolic.total(parts) for parts in zip(before, x.shape, after, strict=True)])
+    if mode == "constant":
+        fill = node.attribute("value", 0) if value is None or value.size == 0 else only_element(node, value)
+        return graph.compute(
+            shape, lambda *position: x.padded([at - low for at, low in zip(position, before, strict=True)], fill)
+        )
+    if mode not in _BORDERS:
+        raise ModelError(f"'{mode}' is not a mode of padding")
+    sources = [_border_source(mode, *each) for each in zip(x.shape, before, after, strict=True)]
+    return graph.compute(shape, lambda *position: x[[find(at) for find, at in zip(sources, position, strict=True)]])
+
+
+def _border_source(mode: str, size: Dim, before: Dim, after: Dim) -> Callable[[Dim], Dim]:
+    """Maps an index of a padded axis to the one that it copies. Negative pads crop first."""
+    if symbolic.proves(before, 0) and symbolic.proves(after, 0):
+        return lambda at: at - before
+    front, back = (sizes.as_size(symbolic.maximum(-each, 0), "the size of a crop") for each in (before, after))
+    kept = size - front - back
+    has_source = symbolic.maximum(symbolic.less(0, kept), symbolic.equal(before + size + after, 0))
+    sizes.require(has_source, f"an empty axis cannot be padded in mode '{mode}'")
+    return lambda at: front + _BORDERS[mode](at - before - front, kept)
+
+
+@operator("Trilu")
+def trilu(node: Node, x: Tensor, k: Tensor | None = None) -> Tensor:
+    if x.rank < 2:
+        raise ModelError(f"the input must have at least two axes, unlike {x}")
+    diagonal = 0 if k is None else only_element(node, k).cast(dtypes.I64)
+    is_upper = node.attribute("upper", 1)
+
+    def element(*position: Dim) -> Expr:
+        offset = scalar.index(position[-1] - position[-2])
+        return scalar.select(offset >= diagonal if is_upper else offset <= diagonal, x[position], 0)
+
+    return graph.compute(x.shape, element)
+
+
+@operator("ReverseSequence")
+def reverse_sequence(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
+    batch_axis, time_axis = node.axis(x.rank, 1, "batch_axis"), node.axis(x.rank, 0, "time_axis")
+    if batch_axis == time_axis or lengths.rank != 1:
+        raise ModelError("the batch and the time must be different axes, and the lengths a vector")
+    sizes.require_equal(lengths.shape[0], x.shape[batch_axis], "the number of lengths and the size of the batch")
+
+    def element(*position: Dim) -> Expr:
+        length, time = lengths[position[batch_axis]].cast(dtypes.I64), scalar.index(position[time_axis])
+        source = scalar.to_dim(scalar.select(time < length, length - 1 - time, time))
+        failure = scalar.fail(scalar.Fault.INDEX_OUT_OF_RANGE, x.dtype)
+        is_valid = scalar.within(length, x.shape[time_axis] + 1)
+        return scalar.branch(is_valid, x[axes.replaced(position, time_axis, source)], failure)
+
+    return graph.compute(x.shape, element)
+
+
+@operator("CenterCropPad")
+def center_crop_pad(node: Node, x: Tensor, target: Tensor) -> Tensor:
+    places = axes.distinct(node.attribute("axes", range(x.rank)), x.rank)
+    shape = axes.as_shape(axes.spread(places, node.dims(target), x.shape))
+    shifts = [
+        symbolic.maximum(old - new, 0) // 2 - symbolic.maximum(new - old, 0) // 2
+        for old, new in zip(x.shape, shape, strict=True)
+    ]
+    return graph.compute(shape, lambda *position: x.padded([at + by for at, by in zip(position, shifts, strict=True)]))
