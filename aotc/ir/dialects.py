@@ -9,7 +9,7 @@ their order, so a definition always comes before its uses.
 from collections.abc import Sequence
 from typing import Any
 
-from aotc.ir import functions
+from aotc.ir import buffers, functions
 from aotc.ir.mlir import ext, ir, register_operation
 
 Value = ext.Operand[Any]
@@ -342,5 +342,6 @@ def load_dialects() -> None:
     Graph.load()
     Scalar.load()
     ir.Context.current.allow_unregistered_dialects = True
-    for kind in Host.operations:
-        register_operation(Host, replace=True)(kind)
+    for dialect in (Host, buffers.Buffer):
+        for kind in dialect.operations:
+            register_operation(dialect, replace=True)(kind)

@@ -1,0 +1,86 @@
+"""Upper bounds of the sizes in a bufferized program."""
+
+import math
+
+from aotc.hal.extents import Extent
+from aotc.ir import dialects, operations, symbolic
+from aotc.ir.mlir import ir
+from aotc.ir.program import Program
+from aotc.ir.symbolic import MAX_SIZE, Dim, Index
+
+LARGEST_RESERVATION = 2**31
+"""A bound of more bytes than this is taken for none: it is rarely reached, and the arena would hold it in every run."""
+
+# Stands for infinity. It is so large that what is left of it after a division is not taken for a bound.
+_UNBOUNDED = 2**256
+
+
+class Bounds:
+    """What follows from the bounds of the inputs, the limits of reads and loops, and the sizes that blocks pass on."""
+
+    def __init__(self, program: Program) -> None:
+        self._variables: dict[Dim, Dim] = {}
+        for symbol, (_, bound) in program.free_dimensions.items():
+            self._limit(symbol, bound)
+        self._visit(program.block)
+
+    def largest(self, dim: Dim) -> int | None:
+        high = self._high(dim)
+        return high if high < MAX_SIZE or isinstance(dim, int) else None
+
+    def largest_bytes(self, extent: Extent) -> int | None:
+        if isinstance(extent.nbytes, int):
+            return extent.nbytes
+        high = math.prod(map(self._high, extent.shape)) * extent.dtype.itemsize
+        return high if high <= LARGEST_RESERVATION else None
+
+    def _high(self, dim: Dim) -> int:
+        return max(0, symbolic.bounds(symbolic.substitute(dim, self._variables))[1])
+
+    def _limit(self, symbol: Dim, high: int) -> None:
+        """Note that `symbol` is at most `high`. Only sizes are tracked, since an index cannot be negative."""
+        if symbolic.bounds(symbol)[0] >= 0:
+            self._variables[symbol] = Index(str(symbol), high + 1 if high < MAX_SIZE else _UNBOUNDED)
+
+    def _visit(self, block: ir.Block) -> None:
+        for op in block:
+            match op:
+                case dialects.Read() | dialects.Bind():
+                    limit = operations.dim_attribute(op, "limit" if isinstance(op, dialects.Read) else "value")
+                    self._limit(operations.dim_attribute(op, "symbol"), self._high(limit))
+                case dialects.If():
+                    self._visit_if(op)
+                case dialects.Loop():
+                    self._visit_loop(op)
+
+    def _visit_if(self, op: ir.OpView) -> None:
+        highs = []
+        for region in op.regions:
+            self._visit(region.blocks[0])
+            highs.append(list(map(self._high, operations.dims_attribute(region.blocks[0].operations[-1], "sizes"))))
+        for symbol, *each in zip(operations.dims_attribute(op, "symbols"), *highs, strict=True):
+            self._limit(symbol, max(each))
+
+    def _visit_loop(self, op: ir.OpView) -> None:
+        """Start with no bounds on the carried sizes. Each one that is found may lead to more."""
+        body = op.regions[0].blocks[0]
+        rounds = self._high(operations.dim_attribute(op, "limit"))
+        self._limit(operations.dim_attribute(op, "symbol"), max(0, rounds - 1) if rounds < MAX_SIZE else rounds)
+        symbols = operations.dims_attribute(op, "symbols")
+        first = dict(zip(symbols, map(self._high, operations.dims_attribute(op, "sizes")), strict=True))
+        pending = dict(zip(symbols, operations.dims_attribute(body.operations[-1], "sizes"), strict=True))
+        for symbol in symbols:
+            self._limit(symbol, _UNBOUNDED)
+        while True:
+            self._visit(body)
+            highs = {each: self._carried_high(each, first[each], size, rounds) for each, size in pending.items()}
+            found = {symbol: high for symbol, high in highs.items() if high < MAX_SIZE}
+            if not found:
+                return
+            for symbol, high in found.items():
+                self._limit(symbol, high)
+                del pending[symbol]
+
+    def _carried_high(self, symbol: Dim, first: int, following: Dim, rounds: int) -> int:
+        """A carried size is bounded if each new value is, or if both its growth and the number of rounds are."""
+        return min(max(first, self._high(following)), first + rounds * self._high(following - symbol))
