@@ -216,7 +216,7 @@ class Bind(Host.Operation, name="bind"):
 
 
 class Seed(Host.Operation, name="seed"):
-    """Defines a symbol as the run's random seed."""
+    """Defines a symbol as a random seed, a new one at each execution."""
 
     symbol: ir.StringAttr
 

@@ -1,4 +1,4 @@
-"""Builders that go between real numbers and their quantized forms. Scales and zero points broadcast against the data."""
+"""Builders between real numbers and their quantized forms. Scales and zero points broadcast against the data."""
 
 import ml_dtypes
 

@@ -110,7 +110,6 @@ static aotc_status execute(aotc_session *session, const aotc_tensor *inputs, aot
     if (device->driver->end_run) device->driver->end_run(device);
   }
   aotc_blocks_give_back_all(&session->blocks);
-  session->runs++;
   return status;
 }
 

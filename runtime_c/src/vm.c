@@ -36,9 +36,9 @@ static int64_t arithmetic(uint32_t opcode, int64_t left, int64_t right) {
   }
 }
 
-// The run's term of the SplitMix64 sequence that starts at the session's seed.
-static int64_t run_seed(const aotc_session *session) {
-  uint64_t z = session->seed + (session->runs + 1) * UINT64_C(0x9e3779b97f4a7c15);
+// The next term of the SplitMix64 sequence that starts at the session's seed.
+static int64_t next_seed(aotc_session *session) {
+  uint64_t z = session->seed + ++session->draws * UINT64_C(0x9e3779b97f4a7c15);
   z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
   z = (z ^ z >> 27) * UINT64_C(0x94d049bb133111eb);
   return (int64_t)(z ^ z >> 31);
@@ -198,7 +198,7 @@ aotc_status aotc_vm_run(aotc_session *session, const aotc_tensor *inputs, aotc_t
         pc += 3;
         break;
       case AOTC_OP_SEED:
-        s[*pc++] = run_seed(session);
+        s[*pc++] = next_seed(session);
         break;
       case AOTC_OP_BIND_INPUT:
         b[pc[0]] = (aotc_buffer){inputs[pc[1]].data, inputs[pc[1]].bytes};

@@ -51,6 +51,16 @@ def test_seeds_differ_by_run_and_repeat_by_session():
     assert len({*first, *other}) == 6
 
 
+def test_seeds_differ_within_a_run():
+    asm = Assembler()
+    asm.check(asm.constant(0), scalar(asm, Op.SEED))
+    first = failure(Session(bundle(asm)))
+    asm = Assembler()
+    scalar(asm, Op.SEED)
+    asm.check(asm.constant(0), scalar(asm, Op.SEED))
+    assert failure(Session(bundle(asm))) != first
+
+
 def test_bytes_move_from_a_weight_through_the_arena_to_an_output():
     asm = Assembler()
     zero, two, four = (asm.constant(n) for n in (0, 2, 4))

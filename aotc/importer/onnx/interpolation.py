@@ -41,10 +41,13 @@ def taps_around(coordinate: Expr, reach: int = 1, weight: Callable[[Expr], Expr]
     return [(to_index(below) + step, weight(coordinate - below - step)) for step in range(1 - reach, 1 + reach)]
 
 
-def blend(axes: Sequence[Taps], read: Callable[..., Expr]) -> Expr:
-    """The weighted sum of `read(*indices)` over every choice of one tap on each axis."""
-    terms = (
-        functools.reduce(Expr.__mul__, (weight for _, weight in corner), read(*(index for index, _ in corner)))
+def weighted_corners(axes: Sequence[Taps], read: Callable[..., Expr]) -> list[Expr]:
+    """`read(*indices)` times its weight, for every choice of one tap on each axis."""
+    return [
+        functools.reduce(Expr.__mul__, (weight for _, weight in corner)) * read(*(index for index, _ in corner))
         for corner in itertools.product(*axes)
-    )
-    return functools.reduce(Expr.__add__, terms)
+    ]
+
+
+def blend(axes: Sequence[Taps], read: Callable[..., Expr]) -> Expr:
+    return functools.reduce(Expr.__add__, weighted_corners(axes, read))

@@ -1,0 +1,124 @@
+"""Fourier transforms, as direct sums, and the mel filter bank."""
+
+import math
+
+from aotc.dtypes import F32, F64
+from aotc.errors import ModelError
+from aotc.importer.onnx.node import Node, dtype_of
+from aotc.importer.onnx.table import operator
+from aotc.importer.onnx.tensors import require_rank
+from aotc.ir import graph, scalar, sizes, symbolic
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import Dim
+from aotc.ir.tensor import Tensor
+
+
+def _count(node: Node, tensor: Tensor, name: str) -> Dim:
+    sizes.require_equal(tensor.size, 1, f"the number of elements in '{name}' and in a scalar")
+    count = node.dims(tensor)[0]
+    sizes.require(symbolic.less(0, count), f"'{name}' must be positive, but is ", count)
+    return sizes.as_size(count, f"'{name}'")
+
+
+def _transform(x: Tensor, length: Dim, *, inverse: bool, onesided: bool) -> Tensor:
+    """The transform along axis 1 of `[outer, samples, inner, parts]`, where the parts are real and imaginary.
+
+    It is summed in float64, since the terms of a direct sum cancel far more than those of a fast transform.
+    """
+    outer, samples, inner, parts = x.shape
+    sizes.require(symbolic.less(0, parts) * symbolic.less(parts, 3), "the last axis must be 1 or 2 long, not ", parts)
+    half, is_real = length // 2 + 1, inverse and onesided
+    step = (math.tau if inverse else -math.tau) / scalar.coerce(length, F64)
+    cosines, sines = (graph.compute([length], lambda at, f=f: scalar.apply(f, step * at)) for f in ("cos", "sin"))
+
+    def element(row: Dim, place: Dim, column: Dim, part: Dim) -> Expr:
+        def term(sample: Dim) -> Expr:
+            turn = place * sample % length
+            real, imaginary = (x.padded([row, sample, column, each]).cast(F64) for each in range(2))
+            cos, sin = cosines[turn], sines[turn]
+            value = scalar.select(scalar.within(part, 1), real * cos - imaginary * sin, real * sin + imaginary * cos)
+            # In half of a spectrum, all frequencies but the lowest and the highest stand for their mirror images too.
+            return scalar.select(scalar.within(2 * sample % length, 1), value, 2 * value) if is_real else value
+
+        total = scalar.reduce("add", [symbolic.minimum(samples, half if is_real else length)], term)
+        return (total / length if inverse else total).cast(x.dtype)
+
+    return graph.compute([outer, half if onesided and not inverse else length, inner, 1 if is_real else 2], element)
+
+
+@operator("DFT")
+def dft(node: Node, x: Tensor, dft_length: Tensor | None = None, axis: Tensor | None = None) -> Tensor:
+    require_rank(x, "the input", 2)
+    inverse, onesided = bool(node.attribute("inverse", 0)), bool(node.attribute("onesided", 0))
+    given = node.attribute("axis", 1 if node.opset < 20 else -2) if axis is None else node.dims(axis)[0]
+    chosen, (*shape, parts) = given % x.rank, x.shape
+    is_valid = symbolic.less(-x.rank - 1, given) * symbolic.less(given, x.rank) * symbolic.less(chosen, x.rank - 1)
+    sizes.require(is_valid, "axis ", given, " is not an axis of the signal")
+
+    def span(flags: list[Dim]) -> Dim:
+        picked = (
+            sizes.as_size(symbolic.select(flag, size, 1), "a size") for flag, size in zip(flags, shape, strict=True)
+        )
+        return sizes.as_size(symbolic.product(picked), "a size")
+
+    places = range(len(shape))
+    is_chosen = [symbolic.equal(place, chosen) for place in places]
+    outer, inner = (
+        span([symbolic.less(at, chosen) for at in places]),
+        span([symbolic.less(chosen, at) for at in places]),
+    )
+    samples = span(is_chosen)
+    if dft_length is None:
+        length = sizes.as_size(2 * (samples - 1) if inverse and onesided else samples, "the length of the transform")
+    else:
+        length = _count(node, dft_length, "dft_length")
+    y = _transform(graph.reshape(x, [outer, samples, inner, parts]), length, inverse=inverse, onesided=onesided)
+    result = [symbolic.select(flag, y.shape[1], size) for flag, size in zip(is_chosen, shape, strict=True)]
+    return graph.reshape(y, [*(sizes.as_size(size, "a size") for size in result), y.shape[3]])
+
+
+@operator("STFT")
+def stft(
+    node: Node, x: Tensor, frame_step: Tensor, window: Tensor | None = None, frame_length: Tensor | None = None
+) -> Tensor:
+    require_rank(x, "the signal", 2, 3)
+    signal = x if x.rank == 3 else graph.reshape(x, [*x.shape, 1])
+    (batch, samples, parts), step = signal.shape, _count(node, frame_step, "frame_step")
+    length = samples if window is None else window.size
+    length = length if frame_length is None else _count(node, frame_length, "frame_length")
+    if window is not None:
+        require_rank(window, "the window", 1, 1)
+        sizes.require_equal(window.size, length, "the lengths of the window and of a frame")
+    count = sizes.as_size((samples - length) // step + 1, "the number of frames")
+
+    def sample(row: Dim, frame: Dim, at: Dim, part: Dim) -> Expr:
+        value = signal[row, frame * step + at, part]
+        return value if window is None else value * window[at]
+
+    frames = graph.reshape(graph.compute([batch, count, length, parts], sample), [batch * count, length, 1, parts])
+    y = _transform(frames, length, inverse=False, onesided=bool(node.attribute("onesided", 1)))
+    return graph.reshape(y, [batch, count, y.shape[1], 2])
+
+
+@operator("MelWeightMatrix")
+def mel_weight_matrix(
+    node: Node, num_mel_bins: Tensor, dft_length: Tensor, sample_rate: Tensor, lowest: Tensor, highest: Tensor
+) -> Tensor:
+    bands, length = _count(node, num_mel_bins, "num_mel_bins"), _count(node, dft_length, "dft_length")
+    rate = _count(node, sample_rate, "sample_rate")
+    if lowest.size != 1 or highest.size != 1:
+        raise ModelError("the edges of the spectrum must be scalars")
+    low, high = (scalar.apply("log1p", graph.reshape(edge, [])[()].cast(F64) / 700) for edge in (lowest, highest))
+
+    def corner(place: Dim) -> Expr:
+        hertz = 700 * scalar.apply("expm1", low + (high - low) / (bands + 2) * place)
+        return scalar.apply("floor", hertz * (length + 1) / rate).cast(F32)
+
+    corners = graph.compute([bands + 2], corner)
+
+    def weight(frequency: Dim, band: Dim) -> Expr:
+        at, (left, peak, right) = scalar.coerce(frequency, F32), (corners[band + each] for each in range(3))
+        slope = scalar.select(at < peak, (at - left) / (peak - left), (right - at) / (right - peak))
+        return scalar.select(at.equal(peak), 1, scalar.select((left < at) & (at < right), slope, 0))
+
+    return graph.cast(graph.compute([length // 2 + 1, bands], weight), dtype_of(node.attribute("output_datatype", 1)))
