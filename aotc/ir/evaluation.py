@@ -68,8 +68,8 @@ def _evaluate(op: ir.OpView, arrays: Mapping[Tensor, Array]) -> Array:
 
 
 def _static(dims: Sequence[Dim]) -> tuple[int, ...]:
-    sizes = tuple(dim for dim in dims if isinstance(dim, int))
-    if len(sizes) < len(dims):
+    sizes = symbolic.fixed(dims)
+    if sizes is None:
         raise _Unfoldable
     return sizes
 
@@ -93,7 +93,7 @@ def _update(body: Body, target: Array, destination: Tensor, arrays: Mapping[Tens
 
 
 class _Grid:
-    """Evaluates a body at all its points at once. Each index has an axis, counted from the last, so arrays broadcast."""
+    """Evaluates a body at all its points at once. Each index has an axis, counted from the last, to broadcast."""
 
     def __init__(self, body: Body, arrays: Mapping[Tensor, Array]) -> None:
         self._arrays = arrays
@@ -167,7 +167,8 @@ class _Grid:
     def _strided_view(self, load: Expr, array: Array) -> Array | None:
         """The loaded elements without a copy, if the position is linear and stays inside the array."""
         rank = max((self._axes[var] for var in load.free if isinstance(var, Index)), default=0)
-        shape, strides, corner = [1] * rank, [0] * rank, []
+        shape, strides = [1] * rank, [0] * rank
+        corner: list[Any] = []
         for dim, size, stride in zip(load.dims, array.shape, array.strides, strict=True):
             parts = symbolic.terms(dim)
             corner.append(slice(parts.pop((), 0), None))

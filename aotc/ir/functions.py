@@ -24,6 +24,14 @@ def _divide(a: Array, b: Array) -> Any:
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
+def _power(base: Array, exponent: Array) -> Any:
+    if base.dtype.kind != "i":
+        return np.power(base, exponent)
+    # NumPy refuses negative exponents of integers. The reciprocal rounds towards zero, as `div` does.
+    reciprocal = np.where(np.abs(base) == 1, np.power(base, exponent & 1), 0)
+    return np.where(exponent < 0, reciprocal, np.power(base, np.maximum(exponent, 0)))
+
+
 def _erf(x: Array) -> Any:
     return np.vectorize(math.erf, otypes=[np.float64])(x)
 
@@ -49,7 +57,7 @@ FUNCTIONS: dict[str, Function] = {
     "mul": Function(2, np.multiply),
     "div": Function(2, _divide, cost=6),
     "rem": Function(2, np.fmod, cost=20),
-    "pow": Function(2, np.power, cost=60),
+    "pow": Function(2, _power, cost=60),
     # Whether the product is rounded before the sum is the target's choice.
     "muladd": Function(3, lambda a, b, c: a * b + c),
     "neg": Function(1, np.negative),

@@ -1,10 +1,12 @@
 """What is known of a tensor's elements while a program is still being built."""
 
+import math
+
 import numpy as np
 
 from aotc import dtypes
 from aotc.dtypes import Array
-from aotc.ir import dialects, graph, operations, scalar, sizes
+from aotc.ir import dialects, graph, operations, scalar, sizes, symbolic
 from aotc.ir.definitions import definition
 from aotc.ir.evaluation import evaluate
 from aotc.ir.mlir import ir
@@ -24,11 +26,15 @@ def constant_array(tensor: Tensor) -> Array | None:
 
 
 class Knowledge:
-    """Answers on demand, and remembers. It must be dropped once any operation is erased."""
+    """Answers on demand, and remembers. It must be dropped, or told to `forget`, once any operation is erased."""
 
     def __init__(self) -> None:
         self._arrays: dict[Tensor, Array | None] = {}
         self._elements: dict[Tensor, list[Expr] | None] = {}
+
+    def forget(self) -> None:
+        self._arrays.clear()
+        self._elements.clear()
 
     def array(self, tensor: Tensor) -> Array | None:
         """The elements of `tensor`, if they depend on no input."""
@@ -46,12 +52,12 @@ class Knowledge:
             elif waiting := [each for each in operations.inputs(op) if each not in self._arrays]:
                 stack.append(waiting[0])
             else:
-                self._arrays[top] = evaluate(op, {each: self._arrays[each] for each in operations.inputs(op)})  # type: ignore[misc]
+                known = {each: array for each in operations.inputs(op) if (array := self._arrays[each]) is not None}
+                self._arrays[top] = evaluate(op, known)
         array = self._arrays[tensor]
         if array is None and (elements := self._follow(tensor)) and all(each.op == "constant" for each in elements):
-            array = self._arrays[tensor] = np.array([each.value for each in elements], tensor.dtype).reshape(
-                tensor.shape
-            )  # type: ignore[arg-type]
+            flat = np.array([each.value for each in elements], tensor.dtype)
+            array = self._arrays[tensor] = flat.reshape(symbolic.fixed(tensor.shape) or ())
         return array
 
     def dims(self, tensor: Tensor) -> list[Dim]:
@@ -63,7 +69,7 @@ class Knowledge:
         elements = self._follow(tensor)
         known = [scalar.as_dim(each) for each in elements] if elements else [None] * tensor.size
         if None not in known:
-            return known  # type: ignore[return-value]
+            return [dim for dim in known if dim is not None]
         source = graph.cast(tensor, dtypes.I64)
         return [sizes.read(source, offset) if dim is None else dim for offset, dim in enumerate(known)]
 
@@ -78,37 +84,38 @@ class Knowledge:
 
     def _expand(self, op: ir.OpView, depth: int) -> list[Expr] | None:
         body = definition(op)
-        if body is None or not all(isinstance(dim, int) for dim in body.domain):
+        if body is None or (domain := symbolic.fixed(body.domain)) is None:
             return None
 
         def resolve(node: Expr) -> Expr | None:
             if node.op == "reduce":
                 return self._unroll(node, resolve)
-            if node.op != "load" or not all(isinstance(dim, int) for dim in (*node.dims, *node.detail.shape)):
+            if node.op != "load":
                 return None
-            if not scalar.inside(node.dims, node.detail.shape).is_constant(True):
+            position, shape = symbolic.fixed(node.dims), symbolic.fixed(node.detail.shape)
+            if position is None or shape is None or not scalar.inside(position, shape).is_constant(True):
                 return None
             array = self._arrays.get(node.detail)
             if array is not None or (array := constant_array(node.detail)) is not None:
-                return scalar.constant(array[node.dims], node.dtype)  # type: ignore[index]
+                return scalar.constant(array[position], node.dtype)
             elements = self._follow(node.detail, depth + 1)
             if elements is None:
                 return None
-            element = elements[np.ravel_multi_index(node.dims, node.detail.shape) if node.dims else 0]  # type: ignore[arg-type]
+            element = elements[int(np.ravel_multi_index(position, shape)) if position else 0]
             dim = scalar.as_dim(element)
             if dim is not None and element.op != "constant":
                 return scalar.index(dim).cast(node.dtype)
             return element if element.op == "constant" else None
 
-        return [scalar.rewrite(body.at(position), resolve) for position in np.ndindex(body.domain)]  # type: ignore[arg-type]
+        return [scalar.rewrite(body.at(position), resolve) for position in np.ndindex(domain)]
 
     @staticmethod
     def _unroll(reduction: Expr, resolve: scalar.Rule) -> Expr | None:
-        extents = [index.extent for index in reduction.indices]
-        if not all(isinstance(extent, int) for extent in extents) or np.prod(extents) > _MOST_ELEMENTS:  # type: ignore[arg-type]
+        extents = symbolic.fixed([index.extent for index in reduction.indices])
+        if extents is None or math.prod(extents) > _MOST_ELEMENTS:
             return None
         total = None
-        for point in np.ndindex(*extents):  # type: ignore[arg-type]
+        for point in np.ndindex(extents):
             term = scalar.Rewriter(dict(zip(reduction.indices, point, strict=True)), resolve)(reduction.args[0])
             total = term if total is None else scalar.apply(reduction.detail, total, term)
         return total

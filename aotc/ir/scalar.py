@@ -10,7 +10,7 @@ import enum
 import operator
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -39,6 +39,10 @@ _table = _Table()
 def forget_expressions() -> None:
     """Call this when operations are erased: a new value may take the address, and so the identity, of an old one."""
     _table.expressions.clear()
+
+
+def _indices(dims: Sequence[Dim]) -> tuple[Index, ...]:
+    return cast(tuple[Index, ...], tuple(dims))
 
 
 def _binary(function: str, *, swapped: bool = False) -> Callable[[Expr, Operand], Expr]:
@@ -91,7 +95,7 @@ class Expr:
     @property
     def indices(self) -> tuple[Index, ...]:
         """The indices that a reduction binds."""
-        return self.dims  # type: ignore[return-value]
+        return _indices(self.dims)
 
     def is_constant(self, value: float) -> bool:
         return self.op == "constant" and self.value.item() == value
@@ -271,13 +275,13 @@ _SYMBOLIC: dict[str, Callable[..., Dim | None]] = {
     "cast": lambda a: a,
 }
 _SYMBOLIC_FLAGS: dict[str, Callable[..., Dim | None]] = {
-    **{name: _SYMBOLIC[name] for name in ("less", "less_equal", "equal", "select", "branch")},
     "and": symbolic.minimum,
     "or": symbolic.maximum,
     "xor": lambda a, b: 1 - symbolic.equal(a, b),
     "not": lambda a: 1 - a,
     "cast": lambda a: 1 - symbolic.equal(a, 0),
 }
+_SYMBOLIC_FLAGS.update({name: _SYMBOLIC[name] for name in ("less", "less_equal", "equal", "select", "branch")})
 
 
 def as_dim(expr: Expr) -> Dim | None:
@@ -342,11 +346,11 @@ def rebuild(expr: Expr, args: Sequence[Expr], dims: Sequence[Dim]) -> Expr:
         case "index":
             return index(dims[0])
         case "within":
-            return within(*dims)  # type: ignore[arg-type]
+            return within(*dims)
         case "load":
             return Expr("load", expr.dtype, (), tuple(dims), expr.detail)
         case "reduce":
-            return reduce_over(expr.detail, dims, args[0])  # type: ignore[arg-type]
+            return reduce_over(expr.detail, _indices(dims), args[0])
         case "branch":
             return branch(*args)
         case "cast" | "bitcast":

@@ -3,6 +3,7 @@
 A `Dim` is an `int`, or a polynomial over atoms: variables, opaque values and a few calls. Expressions are interned, so
 `==` means "the same in normal form", and `!=` only "not known to be equal". `<` is not defined: ask `proves`, or build
 the run-time comparison with `less`. Division rounds down, and dividing by zero gives zero, as in the VM.
+But simplifications and proofs take a symbolic divisor not to be zero: `n * m // n` is `m`, and `i % n` is below `n`.
 """
 
 from __future__ import annotations
@@ -11,14 +12,14 @@ import itertools
 import math
 import operator
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, Self, TypeAlias
 
 MAX_SIZE = 2**31 - 1
 """The largest size of one dimension."""
 
 _INT64 = (-(2**63), 2**63 - 1)
-_interned: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
+_interned: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
 _serials = itertools.count()
 
 
@@ -30,6 +31,8 @@ class Sym:
     low: int
     high: int
     opaque: bool = False
+    _define: Callable[..., None]
+    """Each subclass sets up a new node from its fields."""
 
     def __new__(cls, *fields: Any) -> Self:
         key = (cls, *fields)
@@ -39,9 +42,6 @@ class Sym:
             node._define(*fields)
             _interned[key] = node
         return node
-
-    def _define(self, *fields: Any) -> None:
-        raise NotImplementedError
 
     def __repr__(self) -> str:
         return self.text
@@ -92,7 +92,7 @@ class Var(Sym):
 class Symbol(Var):
     """A value that the host program knows at run time. Names that start with `n` are sizes; others may be negative."""
 
-    def _define(self, name: str) -> None:  # type: ignore[override]
+    def _define(self, name: str) -> None:
         self.text, self.free = name, frozenset([self])
         self.low, self.high = (0, MAX_SIZE) if name.startswith("n") else _INT64
 
@@ -102,7 +102,7 @@ class Index(Var):
 
     extent: Dim
 
-    def _define(self, name: str, extent: Dim) -> None:  # type: ignore[override]
+    def _define(self, name: str, extent: Dim) -> None:
         self.text, self.extent, self.free = name, extent, frozenset([self])
         self.low, self.high = 0, max(0, bounds(extent)[1] - 1)
 
@@ -117,7 +117,7 @@ class Opaque(Sym):
 
     source: Any
 
-    def _define(self, source: Computed) -> None:  # type: ignore[override]
+    def _define(self, source: Computed) -> None:
         self.text, self.source, self.free, self.opaque = f"x{next(_serials):012}", source, source.free, True
         self.low, self.high = _INT64
 
@@ -129,7 +129,7 @@ class Call(Sym):
     left: Dim
     right: Dim
 
-    def _define(self, function: str, left: Dim, right: Dim) -> None:  # type: ignore[override]
+    def _define(self, function: str, left: Dim, right: Dim) -> None:
         self.function, self.left, self.right = function, left, right
         self.text = _spell_call(function, str(left), str(right))
         self.free, self.opaque = free(left) | free(right), is_opaque(left) or is_opaque(right)
@@ -141,7 +141,7 @@ class Poly(Sym):
 
     terms: tuple[tuple[Monomial, int], ...]
 
-    def _define(self, terms: tuple[tuple[Monomial, int], ...]) -> None:  # type: ignore[override]
+    def _define(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
         self.terms, self.text = terms, _spell_terms(terms, str)
         atoms = [atom for monomial, _ in terms for atom in monomial]
         self.free = frozenset().union(*(atom.free for atom in atoms))
@@ -175,6 +175,12 @@ def is_opaque(dim: Dim) -> bool:
 def varies(dim: Dim) -> bool:
     """Whether `dim` can change within one run of a kernel."""
     return isinstance(dim, Sym) and (dim.opaque or any(isinstance(var, Index) for var in dim.free))
+
+
+def fixed(dims: Sequence[Dim]) -> tuple[int, ...] | None:
+    """`dims`, if they are all known at compile time."""
+    known = tuple(dim for dim in dims if isinstance(dim, int))
+    return known if len(known) == len(dims) else None
 
 
 def bounds(dim: Dim) -> tuple[int, int]:
