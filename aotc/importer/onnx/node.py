@@ -24,6 +24,7 @@ class Node:
     knowledge: Knowledge
     import_subgraph: Callable[[onnx.GraphProto, Sequence[Tensor]], list[Tensor]]
     """Builds a graph at the insertion point, given its inputs. It sees the values around this node."""
+    read_tensor: Callable[[onnx.TensorProto | onnx.SparseTensorProto], Array]
 
     @property
     def op_type(self) -> str:
@@ -36,7 +37,7 @@ class Node:
         """An attribute, with strings decoded and tensors as arrays."""
         for each in self.proto.attribute:
             if each.name == name:
-                return _decode(onnx.helper.get_attribute_value(each))
+                return self._decode(onnx.helper.get_attribute_value(each))
         if default is _REQUIRED:
             raise ModelError(f"the attribute '{name}' is missing")
         return default
@@ -59,6 +60,13 @@ class Node:
         """An operand that was an attribute in older opsets."""
         return self.attribute(name, default) if tensor is None else self.dims(tensor)
 
+    def _decode(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._decode(each) for each in value]
+        if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
+            return self.read_tensor(value)
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
 
 def normalize_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
@@ -75,12 +83,3 @@ def dtype_of(element_type: int) -> DType:
     if dtype not in dtypes.ALL:
         raise UnsupportedError(f"tensors of type {onnx.TensorProto.DataType.Name(element_type)} are not supported")
     return dtype
-
-
-def _decode(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_decode(each) for each in value]
-    if isinstance(value, onnx.TensorProto):
-        dtype_of(value.data_type)
-        return onnx.numpy_helper.to_array(value)
-    return value.decode(errors="replace") if isinstance(value, bytes) else value

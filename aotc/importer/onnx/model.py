@@ -1,0 +1,80 @@
+"""Imports an ONNX model as a program in the graph dialect."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import onnx
+
+from aotc.dtypes import DType
+from aotc.errors import Error, ModelError, UnsupportedError
+from aotc.importer.onnx import interface, schemas
+from aotc.importer.onnx.ordering import names_read, needed_nodes
+from aotc.importer.onnx.reader import read_model
+from aotc.importer.onnx.refusal import Cause, Refusal
+from aotc.importer.onnx.walk import Scope, function_key
+from aotc.importer.onnx.weights import Weights, initializers
+from aotc.ir.program import Program
+
+
+def import_onnx(
+    model: str | os.PathLike[str] | onnx.ModelProto,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    bounds: Mapping[str, int] | None = None,
+    outputs: Sequence[str] | None = None,
+) -> Program:
+    """`shapes` pins inputs, `bounds` limits free dimensions by name, and `outputs` cuts the graph at those tensors."""
+    path = None
+    if not isinstance(model, onnx.ModelProto):
+        path = Path(model)
+        model = read_model(path)
+    graph = model.graph
+    output_names = _output_names(graph, outputs)
+    constants = initializers(graph)
+    declared = [each for each in graph.input if each.name not in constants]
+    used = {each.name for each in declared} if outputs is None else _names_needed(graph, output_names)
+    types, refused = _input_types([each for each in declared if each.name in used])
+    # A dropped input may still be pinned, and so pin the dimensions that it shares with others.
+    shaped = [each for each in declared if each.name in types or each.name in (shapes or {})]
+
+    functions = {function_key(each.domain, each.name, each.overload): each for each in model.functions}
+    scope = Scope(Weights(path), functions, schemas.opsets_of(model.opset_import))
+    with Program() as program:
+        input_shapes, free = interface.input_shapes(shaped, shapes or {}, bounds or {})
+        with program.define({name: (input_shapes[name], dtype) for name, dtype in types.items()}, free) as results:
+            tensors = scope.import_graph(graph, {**program.inputs, **refused}, output_names)
+            if refused:
+                raise Refusal(cause for each in refused.values() for cause in each.causes)
+            results.update(zip(output_names, tensors, strict=True))
+    return program
+
+
+def _output_names(graph: onnx.GraphProto, chosen: Sequence[str] | None) -> list[str]:
+    if chosen is None:
+        if not graph.output:
+            raise ModelError("the model has no outputs")
+        return [each.name for each in graph.output]
+    if isinstance(chosen, str) or not chosen:
+        raise Error(f"the outputs must be a list of one or more tensor names, not {chosen!r}")
+    known = {*initializers(graph), *(each.name for each in graph.input)}
+    known.update(name for node in graph.node for name in node.output if name)
+    if unknown := [name for name in chosen if name not in known]:
+        raise Error(f"the model's main graph has no tensor {', '.join(map(repr, unknown))} to give as an output")
+    return list(chosen)
+
+
+def _names_needed(graph: onnx.GraphProto, outputs: Sequence[str]) -> set[str]:
+    return {*outputs, *(name for node in needed_nodes(graph.node, outputs) for name in names_read(node))}
+
+
+def _input_types(inputs: Sequence[onnx.ValueInfoProto]) -> tuple[dict[str, DType], dict[str, Refusal]]:
+    types, refused = {}, {}
+    for each in inputs:
+        try:
+            types[each.name] = interface.input_dtype(each)
+        except UnsupportedError as error:
+            refused[each.name] = Refusal([Cause(str(error), "input", each.name)])
+        except ModelError as error:
+            raise ModelError(f"input '{each.name}': {error}") from error
+    return types, refused

@@ -1,0 +1,36 @@
+"""Gathers all that is unsupported in a model into one message."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from aotc.errors import UnsupportedError
+
+_MOST_NAMES = 5
+
+
+class Cause(NamedTuple):
+    what: str
+    kind: str
+    """What `name` names: a node, an input or an initializer."""
+    name: str
+
+
+class Refusal(UnsupportedError):
+    """Also stands in for each value that could not be built, so that the walk goes on to find the other causes."""
+
+    def __init__(self, causes: Iterable[Cause]) -> None:
+        self.causes = tuple(dict.fromkeys(causes))
+        super().__init__(self.causes)
+
+    def __str__(self) -> str:
+        groups: dict[tuple[str, str], list[str]] = {}
+        for what, kind, name in self.causes:
+            groups.setdefault((what, kind), []).append(name)
+        lines = [f"  {what} ({_list_names(kind, names)})" for (what, kind), names in groups.items()]
+        remedy = "If only the end of the model needs these, cut it off by naming earlier tensors as the outputs."
+        return "\n".join(["the model uses what aotc does not support:", *lines, remedy])
+
+
+def _list_names(kind: str, names: list[str]) -> str:
+    rest = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return f"{kind}{'s' * (len(names) > 1)} {', '.join(map(repr, names[:_MOST_NAMES]))}{rest}"

@@ -1,0 +1,216 @@
+"""Builds the nodes of a graph in order, through the operator table and function bodies."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+import onnx
+
+import aotc.importer.onnx.operators  # noqa: F401  (fills the table)
+from aotc.errors import InternalError, ModelError, UnsupportedError
+from aotc.importer.onnx import functions, schemas
+from aotc.importer.onnx.node import Node
+from aotc.importer.onnx.ordering import names_read, needed_nodes, node_name, subgraphs
+from aotc.importer.onnx.refusal import Cause, Refusal
+from aotc.importer.onnx.table import ENTRIES
+from aotc.importer.onnx.weights import Stored, Weights, initializers
+from aotc.ir import control, graph
+from aotc.ir.knowledge import Knowledge
+from aotc.ir.mlir import ir
+from aotc.ir.tensor import Tensor
+
+Value: TypeAlias = Tensor | Stored | Refusal | None
+"""What a name stands for. None is an optional input that a function's caller left out."""
+FunctionKey: TypeAlias = tuple[str, str, str]
+
+_MOST_FORKS = 6
+"""Each fork doubles the code that follows it."""
+_MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AssertionError, InternalError)
+"""What an entry raises when it meets ranks or attribute lengths that its operator does not allow."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The values that a graph's nodes see, and the context in which they are built."""
+
+    weights: Weights
+    local_functions: Mapping[FunctionKey, onnx.FunctionProto]
+    opsets: schemas.Opsets
+    knowledge: Knowledge = field(default_factory=Knowledge)
+    values: ChainMap[str, Value] = field(default_factory=ChainMap)
+    callers: tuple[FunctionKey, ...] = ()
+    prefix: str = ""
+    """The names of the nodes that called the enclosing local functions."""
+    expanding: str | None = None
+    """The node whose standard body this is. Users know nothing of the body's own nodes."""
+    forks: int = 0
+
+    def import_graph(self, proto: onnx.GraphProto, inputs: Mapping[str, Value], outputs: Sequence[str]) -> list[Tensor]:
+        scope = dataclasses.replace(self, values=self.values.new_child({**initializers(proto), **inputs}))
+        return scope._import_nodes(needed_nodes(proto.node, outputs), outputs)
+
+    def _import_subgraph(self, proto: onnx.GraphProto, inputs: Sequence[Tensor]) -> list[Tensor]:
+        names = [each.name for each in proto.input]
+        if len(names) < len(inputs) or not set(names[len(inputs) :]) <= set(initializers(proto)):
+            raise ModelError(f"the graph '{proto.name}' takes {len(names)} inputs, but is given {len(inputs)}")
+        return self.import_graph(proto, dict(zip(names, inputs, strict=False)), [each.name for each in proto.output])
+
+    def _import_nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Tensor]:
+        for place, node in enumerate(nodes):
+            results: Sequence[Value]
+            try:
+                results = self._import_node(node)
+            except control.RanksDiffer:
+                return self._fork(nodes[place:], outputs)
+            except Refusal as refusal:
+                results = [self._widen(refusal, node)] * len(node.output)
+            self.values.update((name, value) for name, value in zip(node.output, results, strict=False) if name)
+        tensors = self._tensors(outputs)
+        if None in tensors:
+            raise ModelError(f"the output '{outputs[tensors.index(None)]}' has no value")
+        return [each for each in tensors if each is not None]
+
+    def _fork(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Tensor]:
+        """Ranks are static. So where those of an If's branches differ, build all that follows once for each branch."""
+        name = nodes[0].input[0]
+        (condition,) = self._tensors([name])
+        assert condition is not None
+
+        def assuming(truth: bool) -> list[Tensor]:
+            values = self.values.new_child({name: graph.constant(np.full(np.ones(condition.rank, int), truth))})
+            return dataclasses.replace(self, values=values, forks=self.forks + 1)._import_nodes(nodes, outputs)
+
+        try:
+            if self.forks == _MOST_FORKS:
+                raise control.RanksDiffer
+            with ir.Location.name(self._name(nodes[0])):
+                (flag,) = self.knowledge.dims(condition)
+                return control.branch(self.knowledge, flag, lambda: assuming(True), lambda: assuming(False))
+        except control.RanksDiffer as error:
+            what = "If: the rank of a result is known only at run time; pinning the input shapes may settle it"
+            raise Refusal([Cause(what, "node", self._name(nodes[0]))]) from error
+
+    def _tensors(self, names: Sequence[str]) -> list[Tensor | None]:
+        values = [self._value(name) if name else None for name in names]
+        if refusals := [each for each in values if isinstance(each, Refusal)]:
+            raise Refusal(cause for each in refusals for cause in each.causes)
+        return [each if isinstance(each, Tensor) else None for each in values]
+
+    def _value(self, name: str) -> Value:
+        if name not in self.values:
+            raise ModelError(f"nothing defines the tensor '{name}'")
+        value = self.values[name]
+        if isinstance(value, Stored):
+            # It is kept in the innermost scope, since a tensor that is made in a region cannot be used outside it.
+            try:
+                self.values[name] = graph.constant(self.weights.read(value))
+            except UnsupportedError as error:
+                self.values[name] = Refusal([Cause(str(error), "initializer", name)])
+        return self.values[name]
+
+    def _name(self, node: onnx.NodeProto) -> str:
+        return self.expanding or self.prefix + node_name(node)
+
+    def _import_node(self, node: onnx.NodeProto) -> Sequence[Tensor | None]:
+        name = self._name(node)
+        try:
+            with ir.Location.name(name):
+                results = self._build(node)
+        except (Refusal, control.RanksDiffer):
+            raise
+        except UnsupportedError as error:
+            raise Refusal([Cause(f"{node.op_type}: {error}", "node", name)]) from error
+        except ModelError as error:
+            if self.expanding:
+                raise
+            raise ModelError(f"node '{name}' ({node.op_type}): {error}") from error
+        for place, output in enumerate(node.output):
+            if output and (place >= len(results) or results[place] is None):
+                raise ModelError(f"node '{name}' ({node.op_type}): it has no output {place} to give as '{output}'")
+        return results
+
+    def _build(self, node: onnx.NodeProto) -> Sequence[Tensor | None]:
+        inputs = self._tensors(node.input)
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        key = function_key(node.domain, node.op_type, node.overload)
+        if key in self.local_functions:
+            if key in self.callers:
+                raise ModelError("the function calls itself")
+            return self._inside(node)._call(self.local_functions[key], node, inputs)
+
+        domain = key[0]
+        if not self._is_supported(node):
+            raise Refusal(self._survey(node))
+        if domain not in self.opsets:
+            raise ModelError(f"the model imports no opset of the domain '{domain or 'ai.onnx'}'")
+        opset = self.opsets[domain]
+        schema = schemas.find_schema(domain, node.op_type, opset)
+        if schema is not None:
+            schemas.check_node(node, schema, inputs)
+        elif onnx.defs.has(node.op_type, domain):
+            raise ModelError(f"opset {opset} does not have this operator yet")
+        if (domain, node.op_type) in ENTRIES:
+            return self._apply_entry(node, domain, inputs)
+        assert schema is not None
+        body = functions.standard_body(schema, opset, node, inputs)
+        return dataclasses.replace(self, expanding=self._name(node))._call(body, node, inputs)
+
+    def _apply_entry(self, node: onnx.NodeProto, domain: str, inputs: list[Tensor | None]) -> Sequence[Tensor | None]:
+        view = Node(node, self.opsets[domain], self.knowledge, self._import_subgraph, self.weights.read)
+        try:
+            results = ENTRIES[domain, node.op_type](view, *inputs)
+        except _MISFITS as error:
+            raise ModelError(f"its inputs {inputs} and its attributes do not fit together ({error!r})") from error
+        return [results] if isinstance(results, Tensor) else results
+
+    def _inside(self, call: onnx.NodeProto) -> Scope:
+        key = function_key(call.domain, call.op_type, call.overload)
+        opsets = {**self.opsets, **schemas.opsets_of(self.local_functions[key].opset_import)}
+        return dataclasses.replace(self, opsets=opsets, callers=(*self.callers, key), prefix=f"{self._name(call)}/")
+
+    def _call(
+        self, function: onnx.FunctionProto, call: onnx.NodeProto, inputs: Sequence[Tensor | None]
+    ) -> list[Tensor | None]:
+        if len(inputs) > len(function.input):
+            raise ModelError(f"it has {len(inputs)} inputs, but takes at most {len(function.input)}")
+        arguments: dict[str, Value] = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
+        opsets = {**self.opsets, **schemas.opsets_of(function.opset_import)}
+        scope = dataclasses.replace(self, values=ChainMap(arguments), opsets=opsets)
+        wanted = [inner for inner, outer in zip(function.output, call.output, strict=False) if outer]
+        nodes = needed_nodes(functions.instantiate(function, call), wanted)
+        results = dict(zip(wanted, scope._import_nodes(nodes, wanted), strict=True))
+        return [results.get(name) for name in function.output]
+
+    def _is_supported(self, node: onnx.NodeProto) -> bool:
+        domain = schemas.canonical_domain(node.domain)
+        schema = schemas.find_schema(domain, node.op_type, self.opsets.get(domain, 0))
+        return (domain, node.op_type) in ENTRIES or (schema is not None and functions.has_body(schema))
+
+    def _survey(self, node: onnx.NodeProto) -> Iterator[Cause]:
+        """The unsupported operators in a node that cannot be built."""
+        key = function_key(node.domain, node.op_type, node.overload)
+        if key in self.local_functions:
+            function = self.local_functions[key]
+            for inner in needed_nodes(function.node, function.output) if key not in self.callers else ():
+                yield from self._inside(node)._survey(inner)
+        elif not self._is_supported(node):
+            yield Cause(".".join(filter(None, key[:2])), "node", self._name(node))
+        for proto in subgraphs(node):
+            for inner in needed_nodes(proto.node, [each.name for each in proto.output]):
+                yield from self._survey(inner)
+
+    def _widen(self, refusal: Refusal, node: onnx.NodeProto) -> Refusal:
+        """`refusal`, with the causes in the parts of `node` that were not reached."""
+        read = [self.values.get(name) for name in names_read(node)]
+        inherited = [cause for each in read if isinstance(each, Refusal) for cause in each.causes]
+        return Refusal([*inherited, *refusal.causes, *self._survey(node)])
+
+
+def function_key(domain: str, name: str, overload: str) -> FunctionKey:
+    return schemas.canonical_domain(domain), name, overload
