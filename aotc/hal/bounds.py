@@ -1,5 +1,6 @@
 """Upper bounds of the sizes in a bufferized program."""
 
+import itertools
 import math
 
 from aotc.hal.extents import Extent
@@ -38,16 +39,17 @@ class Bounds:
         return max(0, symbolic.bounds(symbolic.substitute(dim, self._variables))[1])
 
     def _limit(self, symbol: Dim, high: int) -> None:
-        """Note that `symbol` is at most `high`. Only sizes are tracked, since an index cannot be negative."""
-        if symbolic.bounds(symbol)[0] >= 0:
-            self._variables[symbol] = Index(str(symbol), high + 1 if high < MAX_SIZE else _UNBOUNDED)
+        """Note that `symbol` lies from zero to `high`."""
+        self._variables[symbol] = Index(str(symbol), high + 1 if high < MAX_SIZE else _UNBOUNDED)
 
     def _visit(self, block: ir.Block) -> None:
         for op in block:
             match op:
                 case dialects.Read() | dialects.Bind():
                     limit = operations.dim_attribute(op, "limit" if isinstance(op, dialects.Read) else "value")
-                    self._limit(operations.dim_attribute(op, "symbol"), self._high(limit))
+                    symbol = operations.dim_attribute(op, "symbol")
+                    if symbolic.proves(0, symbol):
+                        self._limit(symbol, self._high(limit))
                 case dialects.If():
                     self._visit_if(op)
                 case dialects.Loop():
@@ -62,25 +64,36 @@ class Bounds:
             self._limit(symbol, max(each))
 
     def _visit_loop(self, op: ir.OpView) -> None:
-        """Start with no bounds on the carried sizes. Each one that is found may lead to more."""
         body = op.regions[0].blocks[0]
         rounds = self._high(operations.dim_attribute(op, "limit"))
         self._limit(operations.dim_attribute(op, "symbol"), max(0, rounds - 1) if rounds < MAX_SIZE else rounds)
         symbols = operations.dims_attribute(op, "symbols")
         first = dict(zip(symbols, map(self._high, operations.dims_attribute(op, "sizes")), strict=True))
-        pending = dict(zip(symbols, operations.dims_attribute(body.operations[-1], "sizes"), strict=True))
-        for symbol in symbols:
-            self._limit(symbol, _UNBOUNDED)
-        while True:
-            self._visit(body)
-            highs = {each: self._carried_high(each, first[each], size, rounds) for each, size in pending.items()}
+        following = dict(zip(symbols, operations.dims_attribute(body.operations[-1], "sizes"), strict=True))
+        growing = self._settle(body, first, following)
+        # A size that keeps growing still has a bound if both its step and the number of rounds do.
+        while growing:
+            highs = {each: first[each] + rounds * self._high(following[each] - each) for each in growing}
             found = {symbol: high for symbol, high in highs.items() if high < MAX_SIZE}
             if not found:
                 return
-            for symbol, high in found.items():
-                self._limit(symbol, high)
-                del pending[symbol]
+            self._visit_with(body, found)
+            growing -= found.keys()
 
-    def _carried_high(self, symbol: Dim, first: int, following: Dim, rounds: int) -> int:
-        """A carried size is bounded if each new value is, or if both its growth and the number of rounds are."""
-        return min(max(first, self._high(following)), first + rounds * self._high(following - symbol))
+    def _settle(self, body: ir.Block, first: dict[Dim, int], following: dict[Dim, Dim]) -> set[Dim]:
+        """Raise the bounds of the carried sizes until a round keeps them. Returns the sizes that are left with none."""
+        highs = dict(first)
+        for attempt in itertools.count():
+            self._visit_with(body, highs)
+            reached = {symbol: self._high(following[symbol]) for symbol, high in highs.items() if high < MAX_SIZE}
+            raised = {symbol: high for symbol, high in reached.items() if high > highs[symbol]}
+            if not raised:
+                break
+            # By then a bound has had time to pass from each size to every other.
+            highs |= raised if attempt < len(highs) else dict.fromkeys(raised, _UNBOUNDED)
+        return {symbol for symbol, high in highs.items() if high >= MAX_SIZE}
+
+    def _visit_with(self, body: ir.Block, highs: dict[Dim, int]) -> None:
+        for symbol, high in highs.items():
+            self._limit(symbol, high)
+        self._visit(body)

@@ -15,10 +15,10 @@ from aotc.errors import InternalError
 from aotc.hal import ownership
 from aotc.hal.outputs import write_outputs_in_place
 from aotc.hal.ownership import BEFORE_BLOCK, Life
-from aotc.ir import attributes, buffers, dialects, operations
+from aotc.ir import attributes, buffers, dialects, operations, sizes, symbolic
 from aotc.ir.mlir import func, ir
 from aotc.ir.program import Program
-from aotc.ir.symbolic import Dim, Symbol
+from aotc.ir.symbolic import MAX_SIZE, Dim, Symbol
 
 
 def bufferize(program: Program) -> None:
@@ -59,9 +59,12 @@ def _fresh_symbols(tensors: Iterable[ir.Value], known: set[Dim]) -> dict[Symbol,
 
 
 def _sizes(tensors: Iterable[ir.Value], symbols: dict[Symbol, int]) -> list[Dim]:
-    """The values that `tensors` give to the `symbols`, when they are passed."""
+    """The values that `tensors` give to the `symbols`, checked to be in the range that every symbol promises."""
     dims = _dims(tensors)
-    return [dims[place] for place in symbols.values()]
+    passed = [dims[place] for place in symbols.values()]
+    for size in passed:
+        sizes.require(symbolic.less(size, MAX_SIZE + 1), f"a size must be at most {MAX_SIZE}, but is ", size)
+    return passed
 
 
 class _Lowering:

@@ -94,5 +94,5 @@ class Values:
 
     def _term(self, monomial: Monomial, coefficient: int) -> Scalar:
         # The coefficient comes last, so that sizes which differ only in it share the rest.
-        factors = monomial if monomial and coefficient == 1 else (*monomial, coefficient)
+        factors: Sequence[Dim] = monomial if monomial and coefficient == 1 else (*monomial, coefficient)
         return functools.reduce(functools.partial(self.scalar, Op.MUL), self.dims(factors))

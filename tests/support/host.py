@@ -5,7 +5,7 @@ import contextlib
 from aotc.dtypes import F32
 from aotc.hal.bufferize import bufferize
 from aotc.hal.planning import plan_memory
-from aotc.ir import attributes, dialects, operations, symbolic
+from aotc.ir import attributes, buffers, dialects, operations, symbolic
 from aotc.ir.mlir import ir
 from aotc.ir.program import Program
 from aotc.ir.symbolic import MAX_SIZE, Symbol
@@ -87,6 +87,21 @@ def loop(limit, initial, body, shapes=None, result_shapes=None):
         condition, *following = body(counter, *map(Tensor, block.arguments))
         operations.create(dialects.Continue, operands=_values(following), condition=condition)
     return [Tensor(each) for each in op.results]
+
+
+def listing():
+    """`main` in brief: an operation a line, with its buffers numbered in order of appearance."""
+    numbers = {}
+
+    def lines(block, indent):
+        for op in block:
+            if not isinstance(op, buffers.Input | buffers.Constant | buffers.Temporary):
+                names = [numbers.setdefault(each, f"b{len(numbers)}") for each in (*op.results, *op.operands)]
+                yield indent + " ".join([op.operation.name.partition(".")[2], *names])
+            for region in op.regions:
+                yield from lines(region.blocks[0], indent + "  ")
+
+    return list(lines(Program.current().block, ""))
 
 
 def lower():

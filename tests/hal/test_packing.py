@@ -1,0 +1,40 @@
+import itertools
+import random
+
+import pytest
+
+from aotc.hal.packing import Block, pack, packed_bytes, peak_bytes
+
+
+def random_blocks(seed, count):
+    rng = random.Random(seed)
+    return [
+        Block(64 * rng.choice([0, 1, 2, 7, 50, rng.randrange(400)]), start, start + int(rng.expovariate(0.25)))
+        for start in range(count)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_blocks_that_live_together_lie_apart(seed):
+    blocks = random_blocks(seed, 120)
+    offsets = pack(blocks)
+    for (a, a_offset), (b, b_offset) in itertools.combinations(zip(blocks, offsets, strict=True), 2):
+        if max(a.start, b.start) <= min(a.end, b.end):
+            assert max(a_offset, b_offset) >= min(a_offset + a.size, b_offset + b.size)
+    assert all(offset % 64 == 0 for offset in offsets)
+    assert peak_bytes(blocks) <= packed_bytes(blocks, offsets) <= 1.15 * peak_bytes(blocks)
+
+
+def test_many_blocks():
+    blocks = random_blocks(0, 10_000)
+    assert packed_bytes(blocks, pack(blocks)) <= 1.1 * peak_bytes(blocks)
+
+
+def test_no_blocks():
+    assert pack([]) == []
+
+
+def test_of_equal_gaps_the_one_freed_last_is_taken():
+    early, wall, late, roof, new = Block(8, 0, 4), Block(8, 1, 9), Block(8, 2, 5), Block(8, 3, 9), Block(8, 6, 9)
+    offsets = pack([early, wall, late, roof, new])
+    assert offsets[4] == offsets[2]
