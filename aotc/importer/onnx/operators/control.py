@@ -1,0 +1,135 @@
+"""If, Loop and Scan."""
+
+from collections.abc import Sequence
+
+from aotc import dtypes
+from aotc.errors import ModelError
+from aotc.importer.onnx.node import Node, normalize_axis
+from aotc.importer.onnx.table import operator
+from aotc.ir import control, graph, scalar, sizes, symbolic
+from aotc.ir.symbolic import Dim
+from aotc.ir.tensor import Tensor
+
+
+def row(x: Tensor, place: Dim, axis: int = 0) -> Tensor:
+    """`x` at `place` along `axis`, which is dropped."""
+    return graph.compute(x.shape[:axis] + x.shape[axis + 1 :], lambda *at: x[(*at[:axis], place, *at[axis:])])
+
+
+def reverse_rows(x: Tensor) -> Tensor:
+    return graph.compute(x.shape, lambda first, *rest: x[(x.shape[0] - 1 - first, *rest)])
+
+
+def _single(node: Node, x: Tensor, subject: str) -> Dim:
+    sizes.require_equal(x.size, 1, f"the number of elements in {subject} and 1")
+    return node.dims(x if x.size == 1 else graph.reshape(x, ()))[0]
+
+
+def _flag(node: Node, x: Tensor) -> Dim:
+    if x.dtype != dtypes.BOOL:
+        raise ModelError(f"a condition must be of type bool, not {x.dtype}")
+    return symbolic.clamp(_single(node, x, "a condition"), 0, 1)
+
+
+@operator("If")
+def if_(node: Node, condition: Tensor) -> list[Tensor]:
+    return control.branch(
+        node.knowledge,
+        _flag(node, condition),
+        lambda: node.import_subgraph(node.attribute("then_branch"), []),
+        lambda: node.import_subgraph(node.attribute("else_branch"), []),
+    )
+
+
+@operator("Loop")
+def loop(node: Node, trips: Tensor | None = None, condition: Tensor | None = None, *initial: Tensor) -> list[Tensor]:
+    limit = control.UNLIMITED if trips is None else symbolic.maximum(_single(node, trips, "a trip count"), 0)
+    if condition is not None:
+        limit *= _flag(node, condition)
+    # With only a trip count this is a `for` loop, and the specification has it ignore the body's condition.
+    heeds_condition = condition is not None or trips is None
+
+    def body(count: Dim, carried: list[Tensor]) -> control.Round:
+        iteration = graph.compute((), lambda: scalar.index(count))
+        # A round starts only if the condition holds.
+        holds = graph.broadcast_to(graph.constant(True), () if condition is None else (1,) * condition.rank)
+        proceed, *results = node.import_subgraph(node.attribute("body"), [iteration, holds, *carried])
+        flag = _flag(node, proceed) if heeds_condition else 1
+        return control.Round(results[: len(carried)], results[len(carried) :], flag)
+
+    final, stacks = control.loop(node.knowledge, limit, initial, body)
+    return [*final, *stacks]
+
+
+@operator("Scan")
+def scan(node: Node, *inputs: Tensor | None) -> list[Tensor]:
+    tensors = [each for each in inputs if each is not None]
+    count = node.attribute("num_scan_inputs")
+    if not 1 <= count <= len(tensors):
+        raise ModelError(f"it cannot scan {count} of its {len(tensors)} inputs")
+    if node.opset < 9:
+        return _scan_batches(node, inputs[0], tensors[inputs[0] is not None :], count)
+
+    scanned = tensors[-count:]
+    axes = _per_tensor(node, "scan_input_axes", count)
+    sequences = [_move_axis(x, normalize_axis(axis, x.rank), 0) for x, axis in zip(scanned, axes, strict=True)]
+    length = _common_length(sequences)
+    final, stacks = _scan(node, tensors[:-count], sequences, length, "scan_input_directions")
+    directions = _per_tensor(node, "scan_output_directions", len(stacks))
+    stacks = [reverse_rows(x) if is_reversed else x for x, is_reversed in zip(stacks, directions, strict=True)]
+    axes = _per_tensor(node, "scan_output_axes", len(stacks))
+    return [*final, *(_move_axis(x, 0, normalize_axis(axis, x.rank)) for x, axis in zip(stacks, axes, strict=True))]
+
+
+def _per_tensor(node: Node, name: str, count: int) -> list[int]:
+    values: list[int] = node.attribute(name, [0] * count)
+    if len(values) != count:
+        raise ModelError(f"'{name}' must have {count} values, not {len(values)}")
+    return values
+
+
+def _move_axis(x: Tensor, source: int, destination: int) -> Tensor:
+    order = [axis for axis in range(x.rank) if axis != source]
+    order.insert(destination, source)
+    return graph.transpose(x, order)
+
+
+def _common_length(tensors: Sequence[Tensor]) -> Dim:
+    for each in tensors[1:]:
+        sizes.require_equal(tensors[0].shape[0], each.shape[0], "the lengths of the scanned inputs")
+    return tensors[0].shape[0]
+
+
+def _scan(
+    node: Node, initial: Sequence[Tensor], sequences: Sequence[Tensor], length: Dim, directions: str
+) -> tuple[list[Tensor], list[Tensor]]:
+    """Scan the first `length` rows of the sequences, in the directions that the attribute of that name gives."""
+    backwards = _per_tensor(node, directions, len(sequences))
+
+    def body(step: Dim, state: list[Tensor]) -> control.Round:
+        rows = [row(x, length - 1 - step if back else step) for x, back in zip(sequences, backwards, strict=True)]
+        results = node.import_subgraph(node.attribute("body"), [*state, *rows])
+        return control.Round(results[: len(state)], results[len(state) :])
+
+    return control.loop(node.knowledge, length, initial, body)
+
+
+def _scan_batches(node: Node, lengths: Tensor | None, inputs: Sequence[Tensor], count: int) -> list[Tensor]:
+    """In opset 8 every tensor has a batch axis first, and each item may have a length of its own."""
+
+    def item(place: Dim, _: list[Tensor]) -> control.Round:
+        rows = [row(each, place) for each in inputs]
+        length = longest = _common_length(rows[-count:])
+        if lengths is not None:
+            (length,) = node.dims(row(lengths, place))
+            is_valid = symbolic.less(-1, length) * symbolic.less(length, longest + 1)
+            sizes.require(is_valid, "a sequence length must lie from 0 to ", longest, ", but is ", length)
+        final, stacks = _scan(node, rows[:-count], rows[-count:], symbolic.clamp(length, 0, longest), "directions")
+        return control.Round([], [*final, *(_pad_rows(each, longest) for each in stacks)])
+
+    batch = _common_length(inputs if lengths is None else [*inputs, lengths])
+    return control.loop(node.knowledge, batch, [], item)[1]
+
+
+def _pad_rows(x: Tensor, count: Dim) -> Tensor:
+    return graph.compute((count, *x.shape[1:]), lambda *at: x.padded(at))
