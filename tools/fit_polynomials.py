@@ -127,7 +127,7 @@ def fits() -> Iterator[Fit]:
     meaning = "erfc(x) = exp(-x^2) P(1 / x) / Q(1 / x) from 1 to 6"
     yield Fit("ERFC_64", meaning, scaled_erfc, lambda t: mp.exp(-(t**-2)), (1 / 6, 1), 6, 6)
     yield gate_tail("GELU_32", lambda x: mp.ncdf(-x), 7)
-    yield gate_tail("GELU_TANH_32", lambda x: 1 / (1 + mp.exp(mp.sqrt(8 / mp.pi) * (x + 0.044715 * x**3))), 7)
+    yield gate_tail("GELU_TANH_32", lambda x: 1 / (1 + mp.exp(mp.sqrt(8 / mp.pi) * (x + 0.044715 * x**3))), 9)
 
 
 def spell(name: str, coefficients: list[mp.mpf]) -> str:

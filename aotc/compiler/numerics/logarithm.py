@@ -8,8 +8,8 @@ from aotc.compiler.numerics.floats import LAYOUTS, absolute, bits, muladd, polyn
 from aotc.dtypes import F32, I32
 from aotc.ir.scalar import Expr, apply, constant, select
 
-_HUGE = 2.0**30
-"""From here on, one is lost beside a number's square."""
+_HUGE = 2.0**60
+"""From here on, one is lost beside the number itself."""
 
 
 def split_mantissa(x: Expr) -> tuple[Expr, Expr]:

@@ -22,11 +22,27 @@ def cast(x: Expr, dtype: DType) -> Expr:
     if is_narrow(x.dtype):
         wide = _decode_float(x, F64 if dtype == F64 else F32) if dtypes.is_float(x.dtype) else _decode_integer(x)
         return wide.cast(dtype)
-    if dtypes.is_integer(dtype):
-        whole = x.cast(I32) if dtypes.is_float(x.dtype) else x
-        return (whole.cast(U8) & ((1 << ml_dtypes.iinfo(dtype).bits) - 1)).bitcast(dtype)
-    # ml_dtypes rounds a float64 to float32 on its way to bfloat16, and to no other format.
-    return _encode_float(x if x.dtype == F64 and dtype != BF16 else x.cast(F32), dtype)
+    return _encode_float(_as_float(x), dtype) if dtypes.is_float(dtype) else _encode_integer(x, dtype)
+
+
+def _as_float(x: Expr) -> Expr:
+    """A float that rounds to any narrow format as `x` does."""
+    if dtypes.is_float(x.dtype):
+        return x
+    if x.dtype.itemsize == 8:
+        # The bits that a float64 may lack are gathered in the lowest one that it has, so they still break a tie.
+        lost = (1 << 11) - 1
+        gathered = ((x | ((x & lost) + lost)) >> 11) << 11
+        x = select(absolute(x) < 2**53, x, gathered)
+    return x.cast(F32 if x.dtype.itemsize < 4 else F64)
+
+
+def _encode_integer(x: Expr, dtype: DType) -> Expr:
+    """Integers wrap around. Floats are truncated, and give zero if they do not fit."""
+    low, high = dtypes.integer_range(dtype)
+    if dtypes.is_float(x.dtype):
+        x = select((x > low - 1) & (x < high + 1), x, 0).cast(I32)
+    return (x.cast(U8) & (high - low)).bitcast(dtype)
 
 
 def _decode_integer(x: Expr) -> Expr:
@@ -98,16 +114,18 @@ def _decode_float(x: Expr, dtype: DType) -> Expr:
     return value
 
 
-def _round_magnitude(size: Expr, narrow: _Format) -> Expr:
-    """The code nearest to `size`, as if the format had no largest number."""
-    wide, word = LAYOUTS[size.dtype], bits(size)
+def _round_magnitude(x: Expr, narrow: _Format) -> Expr:
+    """The code nearest to `|x|`, as if the format had no largest number."""
+    wide = LAYOUTS[x.dtype]
+    word = bits(x) & ~wide.sign_bit
+    size = word.bitcast(x.dtype)
     shift = wide.mantissa_bits - narrow.mantissa_bits
     # With no stored mantissa, the last bit is the leading one: ties go up.
     odd = (word >> shift) & 1 if narrow.mantissa_bits else constant(1, wide.integer)
     rebias = (wide.bias - narrow.bias) << wide.mantissa_bits
     code = (word + ((1 << (shift - 1)) - 1 - rebias) + odd) >> shift
     if not narrow.is_signed:
-        return select(word <= bits(constant(2.0**-narrow.bias, size.dtype)), 0, apply("max", code, 1))
+        return select(word < bits(constant(1.5 * 2.0**-narrow.bias, size.dtype)), 0, code)
     if narrow.bias == wide.bias:
         return code
     # The last place of this number is the smallest subnormal, so adding it does the rounding.
@@ -117,7 +135,7 @@ def _round_magnitude(size: Expr, narrow: _Format) -> Expr:
 
 def _encode_float(x: Expr, dtype: DType) -> Expr:
     narrow, is_number = _format(dtype), x.equal(x)
-    magnitude = apply("min", _round_magnitude(absolute(x), narrow), narrow.overflow_code)
+    magnitude = apply("min", _round_magnitude(x, narrow), narrow.overflow_code)
     if not narrow.is_signed:
         code = select(is_number & (bits(x) > 0), magnitude, narrow.nan_code)
     else:
