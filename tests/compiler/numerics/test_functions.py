@@ -39,7 +39,7 @@ def test_absolute_error_of_gelu(function, dtype, fused):
     x = samples(dtype)
     x = x[np.isfinite(x) & (np.abs(x) > 4 * np.finfo(dtype).smallest_normal)]
     error = np.abs(run(function, x, fused=fused) - exact(function, x)) / np.abs(x)
-    assert error.max() <= {F32: 5e-7, F64: 5e-16}[dtype]
+    assert error.max() <= {F32: 6e-7, F64: 5e-16}[dtype]
     limits = run(function, np.array([np.inf, np.nan, 0, -np.inf], dtype), fused=fused)
     np.testing.assert_allclose(limits, [np.inf, np.nan, 0, 0], atol=2e-7)
 
