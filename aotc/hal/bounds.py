@@ -70,7 +70,7 @@ class Bounds:
         symbols = operations.dims_attribute(op, "symbols")
         first = dict(zip(symbols, map(self._high, operations.dims_attribute(op, "sizes")), strict=True))
         following = dict(zip(symbols, operations.dims_attribute(body.operations[-1], "sizes"), strict=True))
-        growing = self._settle(body, first, following)
+        growing = self._settle(body, first, following, rounds)
         # A size that keeps growing still has a bound if both its step and the number of rounds do.
         while growing:
             highs = {each: first[each] + rounds * self._high(following[each] - each) for each in growing}
@@ -80,18 +80,22 @@ class Bounds:
             self._visit_with(body, found)
             growing -= found.keys()
 
-    def _settle(self, body: ir.Block, first: dict[Dim, int], following: dict[Dim, Dim]) -> set[Dim]:
+    def _settle(self, body: ir.Block, first: dict[Dim, int], following: dict[Dim, Dim], rounds: int) -> set[Dim]:
         """Raise the bounds of the carried sizes until a round keeps them. Returns the sizes that are left with none."""
         highs = dict(first)
         for attempt in itertools.count():
             self._visit_with(body, highs)
-            reached = {symbol: self._high(following[symbol]) for symbol, high in highs.items() if high < MAX_SIZE}
-            raised = {symbol: high for symbol, high in reached.items() if high > highs[symbol]}
+            reached = {symbol: max(first[symbol], self._high(size)) for symbol, size in following.items()}
+            raised = {symbol: high for symbol, high in reached.items() if highs[symbol] < min(high, MAX_SIZE)}
             if not raised:
                 break
-            # By then a bound has had time to pass from each size to every other.
-            highs |= raised if attempt < len(highs) else dict.fromkeys(raised, _UNBOUNDED)
-        return {symbol for symbol, high in highs.items() if high >= MAX_SIZE}
+            if attempt >= len(highs):
+                # A bound has had time to pass from each size to every other, so leap: first to a row for each round.
+                raised = {symbol: rounds if high <= rounds else _UNBOUNDED for symbol, high in raised.items()}
+            highs |= raised
+        if reached != highs:  # A leap may have gone too far.
+            self._visit_with(body, reached)
+        return {symbol for symbol, high in reached.items() if high >= MAX_SIZE}
 
     def _visit_with(self, body: ir.Block, highs: dict[Dim, int]) -> None:
         for symbol, high in highs.items():

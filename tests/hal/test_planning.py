@@ -95,6 +95,15 @@ def test_carried_sizes_are_bounded_where_they_can_be(program, limit, following, 
     assert (spans[0] and len(spans[0]) // 4) == elements
 
 
+def test_a_stack_that_doubles_is_bounded_by_the_rounds(program):
+    def body(counter, old):
+        doubled = symbolic.minimum(2 * K + 16, 5000)
+        arms = (lambda: [add(old, old)]), (lambda: [add(old, old, [doubled])])
+        return 1, *branch(symbolic.less(counter, K), [[program.new_symbol()]], *arms)
+
+    assert len(plan(program, lambda x: loop(5000, [add(x, x, [0])], body, [[K]])[0])[0]) == 4 * 5000
+
+
 def test_an_impossible_arena_is_refused(program):
     with pytest.raises(UnsupportedError, match="smaller shapes"):
         plan(program, lambda x: add(x, x, [2**30] * 3))
