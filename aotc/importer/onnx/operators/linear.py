@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from aotc import dtypes
 from aotc.dtypes import DType
 from aotc.errors import ModelError, UnsupportedError
+from aotc.importer.onnx import axes
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.table import operator
 from aotc.importer.onnx.tensors import require_rank, scaled, widen
@@ -36,14 +37,15 @@ def matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
 
 @operator("Gemm")
 def gemm(node: Node, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
-    def oriented(matrix: Tensor, name: str) -> Tensor:
-        require_rank(matrix, name, 2, 2)
-        return graph.transpose(matrix, (1, 0)) if node.attribute(f"trans{name}", 0) else matrix
+    def oriented(x: Tensor, name: str) -> Tensor:
+        is_transposed = node.attribute(name, 0) and x.rank > 1
+        return axes.move(x, x.rank - 1, x.rank - 2) if is_transposed else x
 
+    require_rank(b, "B", 2, 2)
     alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
     is_exact = dtypes.is_float(a.dtype) or (alpha.is_integer() and beta.is_integer())
     dtype = a.dtype if is_exact else dtypes.F64
-    y = scaled(graph.cast(graph.matmul(oriented(a, "A"), oriented(b, "B")), dtype), alpha)
+    y = scaled(graph.cast(matrix_product(oriented(a, "transA"), oriented(b, "transB")), dtype), alpha)
     if c is not None and beta != 0:
         y = graph.elementwise("add", y, scaled(graph.cast(c, dtype), beta))
     return graph.cast(y, a.dtype)

@@ -106,8 +106,9 @@ def lp_normalization(node: Node, x: Tensor) -> Tensor:
 @operator("MeanVarianceNormalization")
 def mean_variance_normalization(node: Node, x: Tensor) -> Tensor:
     wide = widen(x)
-    average, variance = _moments(wide, sorted({normalize_axis(a, x.rank) for a in node.attribute("axes", [0, 2, 3])}))
-    deviation = elementwise("add", elementwise("sqrt", variance), 1e-9)
+    axes = {normalize_axis(axis, x.rank) for axis in node.attribute("axes", [0, 2, 3]) or range(x.rank)}
+    average, variance = _moments(wide, sorted(axes))
+    deviation = elementwise("add", elementwise("sqrt", variance), node.attribute("epsilon", 1e-9))
     return graph.cast(elementwise("div", elementwise("sub", wide, average), deviation), x.dtype)
 
 
@@ -141,5 +142,8 @@ def softmax(node: Node, x: Tensor) -> Tensor:
 def log_softmax(node: Node, x: Tensor) -> Tensor:
     axes, wide = _softmax_axes(node, x), widen(x)
     shifted = elementwise("sub", wide, graph.reduce("max", wide, axes))
-    total = graph.reduce("add", elementwise("exp", shifted), axes)
-    return graph.cast(elementwise("sub", shifted, elementwise("log", total)), x.dtype)
+    # The peak's own term is 1. It is kept out of the sum, where it would round away the terms of unlikely classes.
+    is_peak = elementwise("equal", shifted, 0)
+    others = graph.reduce("add", elementwise("select", is_peak, 0, elementwise("exp", shifted)), axes)
+    ties = elementwise("sub", graph.reduce("add", graph.cast(is_peak, wide.dtype), axes), 1)
+    return graph.cast(elementwise("sub", shifted, elementwise("log1p", elementwise("add", others, ties))), x.dtype)

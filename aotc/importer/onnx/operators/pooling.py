@@ -60,7 +60,13 @@ def max_pool(node: Node, x: Tensor) -> list[Tensor]:
 
 
 def _taps_counted(slide: Slide, window: Dim, *, with_padding: bool) -> Dim:
-    """How many taps of a window count towards its average. Those that `ceil_mode` puts past the padding never do."""
+    """How many taps of a window count towards its average.
+
+    ONNX does not say whether the overhang that `ceil_mode` adds is padding. PyTorch's models need it not to be. They
+    have no dilations, and with those it is padding, as in ONNX's reference implementation.
+    """
+    if with_padding and slide.dilation > 1:
+        return slide.taps
     low, high = (-slide.before, slide.size + slide.after) if with_padding else (0, slide.size)
     start = slide.position(window, 0)
     first = 0 if symbolic.proves(low, start) else symbolic.ceildiv(low - start, slide.dilation)

@@ -122,9 +122,10 @@ class _Bins:
 
     def __init__(self, node: Node, regions: Tensor, column: int, count: int, size: Dim) -> None:
         self.count, self.size, self._regions, self._column = count, size, regions, column
-        self._scale, self._ratio = node.attribute("spatial_scale", 1.0), node.attribute("sampling_ratio", 0)
+        self._scale: float = node.attribute("spatial_scale", 1.0)
+        self._ratio: int = node.attribute("sampling_ratio", 0)
         default = "half_pixel" if node.opset >= 16 else "output_half_pixel"
-        self._is_centred = node.attribute("coordinate_transformation_mode", default) == "half_pixel"
+        self._is_centred: bool = node.attribute("coordinate_transformation_mode", default) == "half_pixel"
         self.most_samples: Dim = self._ratio
         if self._ratio <= 0:
             most = scalar.reduce("max", regions.shape[:1], lambda region: to_index(self.samples(region)))

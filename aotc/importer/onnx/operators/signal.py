@@ -3,8 +3,9 @@
 import math
 
 from aotc.dtypes import F32, F64
-from aotc.errors import ModelError
+from aotc.importer.onnx import axes
 from aotc.importer.onnx.node import Node, dtype_of
+from aotc.importer.onnx.operands import only_dim, only_element
 from aotc.importer.onnx.table import operator
 from aotc.importer.onnx.tensors import require_rank
 from aotc.ir import graph, scalar, sizes, symbolic
@@ -14,8 +15,7 @@ from aotc.ir.tensor import Tensor
 
 
 def _count(node: Node, tensor: Tensor, name: str) -> Dim:
-    sizes.require_equal(tensor.size, 1, f"the number of elements in '{name}' and in a scalar")
-    count = node.dims(tensor)[0]
+    count = only_dim(node, tensor)
     sizes.require(symbolic.less(0, count), f"'{name}' must be positive, but is ", count)
     return sizes.as_size(count, f"'{name}'")
 
@@ -50,31 +50,16 @@ def _transform(x: Tensor, length: Dim, *, inverse: bool, onesided: bool) -> Tens
 def dft(node: Node, x: Tensor, dft_length: Tensor | None = None, axis: Tensor | None = None) -> Tensor:
     require_rank(x, "the input", 2)
     inverse, onesided = bool(node.attribute("inverse", 0)), bool(node.attribute("onesided", 0))
-    given = node.attribute("axis", 1 if node.opset < 20 else -2) if axis is None else node.dims(axis)[0]
-    chosen, (*shape, parts) = given % x.rank, x.shape
-    is_valid = symbolic.less(-x.rank - 1, given) * symbolic.less(given, x.rank) * symbolic.less(chosen, x.rank - 1)
-    sizes.require(is_valid, "axis ", given, " is not an axis of the signal")
-
-    def span(flags: list[Dim]) -> Dim:
-        picked = (
-            sizes.as_size(symbolic.select(flag, size, 1), "a size") for flag, size in zip(flags, shape, strict=True)
-        )
-        return sizes.as_size(symbolic.product(picked), "a size")
-
-    places = range(len(shape))
-    is_chosen = [symbolic.equal(place, chosen) for place in places]
-    outer, inner = (
-        span([symbolic.less(at, chosen) for at in places]),
-        span([symbolic.less(chosen, at) for at in places]),
-    )
-    samples = span(is_chosen)
+    given = node.attribute("axis", 1 if node.opset < 20 else -2) if axis is None else only_dim(node, axis)
+    chosen, (*shape, parts) = axes.normalize([given], x.rank), x.shape
+    sizes.require(symbolic.less(chosen[0], x.rank - 1), "the last axis holds the parts of a number, not a signal")
+    outer, samples, inner = axes.around(shape, chosen[0])
     if dft_length is None:
         length = sizes.as_size(2 * (samples - 1) if inverse and onesided else samples, "the length of the transform")
     else:
         length = _count(node, dft_length, "dft_length")
     y = _transform(graph.reshape(x, [outer, samples, inner, parts]), length, inverse=inverse, onesided=onesided)
-    result = [symbolic.select(flag, y.shape[1], size) for flag, size in zip(is_chosen, shape, strict=True)]
-    return graph.reshape(y, [*(sizes.as_size(size, "a size") for size in result), y.shape[3]])
+    return graph.reshape(y, axes.as_shape([*axes.spread(chosen, y.shape[1:2], shape), y.shape[3]]))
 
 
 @operator("STFT")
@@ -106,9 +91,7 @@ def mel_weight_matrix(
 ) -> Tensor:
     bands, length = _count(node, num_mel_bins, "num_mel_bins"), _count(node, dft_length, "dft_length")
     rate = _count(node, sample_rate, "sample_rate")
-    if lowest.size != 1 or highest.size != 1:
-        raise ModelError("the edges of the spectrum must be scalars")
-    low, high = (scalar.apply("log1p", graph.reshape(edge, [])[()].cast(F64) / 700) for edge in (lowest, highest))
+    low, high = (scalar.apply("log1p", only_element(node, edge).cast(F64) / 700) for edge in (lowest, highest))
 
     def corner(place: Dim) -> Expr:
         hertz = 700 * scalar.apply("expm1", low + (high - low) / (bands + 2) * place)
