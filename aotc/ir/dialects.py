@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from aotc.ir import buffers, functions
-from aotc.ir.mlir import ext, ir, register_operation
+from aotc.ir.mlir import declare_dialect_module, ext, ir, register_operation
 
 Value = ext.Operand[Any]
 Result = ext.Result[Any]
@@ -339,6 +339,8 @@ for _name, _arity in (
 
 def load_dialects() -> None:
     """Make the dialects known to the current context."""
+    for dialect in (Graph, Scalar, Host, buffers.Buffer):
+        declare_dialect_module(dialect.DIALECT_NAMESPACE)
     Graph.load()
     Scalar.load()
     ir.Context.current.allow_unregistered_dialects = True
