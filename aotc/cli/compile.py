@@ -1,0 +1,58 @@
+"""`aotc compile`: a model into a bundle."""
+
+import time
+from pathlib import Path
+
+import click
+
+from aotc.cli import options
+from aotc.cli.display import memory_text, say, size_text
+from aotc.cli.inputs import Shapes
+from aotc.packaging.bundle import Bundle
+from aotc.packaging.reader import read_program
+
+
+@click.command()
+@click.argument("model", type=options.PATH)
+@click.option("-o", "--output", type=options.PATH, required=True, metavar="OUT.aotc", help="The bundle to write.")
+@options.target
+@options.shapes
+@options.bounds
+@options.outputs
+@click.option("--dump-ir", type=options.PATH, metavar="DIR", help="Write each phase's .mlir, then .ll and .s, here.")
+def compile(
+    model: Path,
+    output: Path,
+    target: str | None,
+    shapes: Shapes,
+    bounds: dict[str, int],
+    outputs: list[str],
+    dump_ir: Path | None,
+) -> None:
+    """Compile an ONNX model into a bundle."""
+    options.check_destination(output, [model])
+    start = time.perf_counter()
+    bundle = compile_with_progress(model, target, shapes, bounds, outputs, dump_ir)
+    bundle.save(output)
+    say(f"Wrote {output} in {time.perf_counter() - start:.1f} s")
+    say(f"  size    {size_text(bundle.data.nbytes)}")
+    for variant in read_program(bundle).variants:
+        say(f"  target  {variant.target}")
+        say(f"  memory  {memory_text(variant)}")
+
+
+def compile_with_progress(
+    model: Path,
+    target: str | None,
+    shapes: Shapes,
+    bounds: dict[str, int],
+    outputs: list[str],
+    dump_directory: Path | None = None,
+) -> Bundle:
+    from aotc.cli.progress import reporting
+
+    with reporting(dump_directory) as observer:
+        from aotc.driver import compile_model  # Slow enough that the user should see the progress bar first.
+
+        name = "host" if target is None else target
+        return compile_model(model, name, shapes=shapes, bounds=bounds, outputs=outputs or None, observer=observer)

@@ -1,0 +1,83 @@
+"""Text for people. Names come from models and users, so nothing printed is ever read as markup or a control code."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from aotc.packaging.format import align
+from aotc.packaging.program import FreeDim, Variant
+
+_UNLIMITED_WIDTH = 1_000_000
+
+
+def printable(text: str) -> str:
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def say(line: str = "") -> None:
+    """Prints a line of the command's result."""
+    click.echo(printable(line))
+
+
+def note(line: str) -> None:
+    """Prints a remark, apart from the result."""
+    click.echo(printable(line), err=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """On a terminal long cells wrap. Elsewhere a row is one line, for other programs to read."""
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
+    with console.capture() as captured:
+        console.print(table)
+    for line in captured.get().splitlines():
+        click.echo(line.rstrip())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def size_text(size: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size} B"
+
+
+def time_text(seconds: float) -> str:
+    for unit, scale in (("s", 1), ("ms", 1e-3)):
+        if seconds >= scale:
+            return f"{seconds / scale:.2f} {unit}"
+    return f"{seconds * 1e6:.1f} us"
+
+
+def shape_text(shape: Sequence[int | FreeDim]) -> str:
+    return "[" + ", ".join(map(_dimension_text, shape)) + "]"
+
+
+def _dimension_text(dim: int | FreeDim) -> str:
+    if isinstance(dim, int):
+        return str(dim)
+    return (dim.name or "?") + ("" if dim.bound is None else f"<={dim.bound}")
+
+
+def arena_bytes(variant: Variant) -> int:
+    """The arena of a session with one thread, as the runtime counts it."""
+    return align(variant.arena_bytes) + align(variant.scratch_bytes)
+
+
+def memory_text(variant: Variant) -> str:
+    """What a run needs beside the bundle, the inputs and the outputs."""
+    text = f"{size_text(arena_bytes(variant))} on one thread"
+    if variant.scratch_bytes:
+        text += f", and {size_text(variant.scratch_bytes)} for each further one"
+    if variant.bytecode.allocates:
+        text += "; tensors of unbounded size are allocated in the run"
+    return text

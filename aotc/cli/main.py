@@ -1,0 +1,63 @@
+"""The `aotc` command: its subcommands, and how every failure becomes one message and a status."""
+
+import io
+import os
+import sys
+from typing import Any
+
+import click
+
+from aotc.cli.bench import bench
+from aotc.cli.check import check
+from aotc.cli.compile import compile
+from aotc.cli.display import printable
+from aotc.cli.inspect import inspect
+from aotc.cli.run import run
+from aotc.cli.targets import targets
+from aotc.errors import Error, InternalError
+
+_INTERRUPTED = 130  # what a shell reports for a process that SIGINT ended
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise  # click reports these well.
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(_INTERRUPTED)
+        except Exception as error:
+            if os.environ.get("AOTC_TRACEBACK"):
+                raise
+            raise click.ClickException("\n".join(map(printable, _explain(error).split("\n")))) from error
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, Error | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}".strip()
+    return str(InternalError(f"{type(error).__name__}: {error}\nSet AOTC_TRACEBACK=1 to see where it happened."))
+
+
+@click.group(
+    cls=_Commands,
+    commands=[bench, check, compile, inspect, run, targets],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+@click.version_option(package_name="aotc", message="aotc %(version)s")
+def commands() -> None:
+    """Compile a trained model into one file that a very small C runtime runs.
+
+    \b
+      aotc compile model.onnx -o model.aotc
+      aotc run model.aotc --input inputs.npz --output outputs.npz
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Names may be in a script that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    commands(prog_name="aotc")

@@ -1,0 +1,117 @@
+"""The flags that several commands share, and how their values are spelled."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from aotc.errors import Error
+
+_Value = TypeVar("_Value")
+_Callback = Callable[[click.Context, click.Parameter, Sequence[str]], _Value]
+
+# Whoever opens a file explains what is wrong with it, so click checks nothing.
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def parse_shape(text: str) -> tuple[int, ...]:
+    """Takes 1x3x8, 1,3,8, [1, 3, 8] or (1, 3, 8). A scalar's shape is []."""
+    if bracketed := re.fullmatch(r"\[(.*)\]|\((.*)\)", text.strip()):
+        text = bracketed[1] or bracketed[2] or ""
+        if not text.strip():
+            return ()
+    return tuple(map(_parse_size, re.split("[xX,\N{MULTIPLICATION SIGN}]", text.strip().removesuffix(","))))
+
+
+def _parse_size(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise ValueError(text)
+    return int(text)
+
+
+def _assignments(parse: Callable[[str], _Value], example: str) -> _Callback[dict[str, _Value]]:
+    """Reads repeated NAME=VALUE flags. A name may hold `=`, as no value does."""
+
+    def callback(_context: click.Context, _parameter: click.Parameter, texts: Sequence[str]) -> dict[str, _Value]:
+        values: dict[str, _Value] = {}
+        for text in texts:
+            try:
+                name, spelled = text.rsplit("=", 1)
+                value = parse(spelled)
+            except ValueError:
+                raise click.BadParameter(f"{text!r} is not of the form {example}") from None
+            if values.setdefault(name, value) != value:
+                raise click.BadParameter(f"{name!r} is given two different values")
+        return values
+
+    return callback
+
+
+def _names(_context: click.Context, _parameter: click.Parameter, texts: Sequence[str]) -> list[str]:
+    return [name.replace(r"\,", ",") for text in texts for name in re.split(r"(?<!\\),", text)]
+
+
+def _one_target(_context: click.Context, _parameter: click.Parameter, names: Sequence[str]) -> str | None:
+    if len(names) > 1:
+        raise click.BadParameter("a bundle is compiled for one target; compile once for each")
+    return names[0] if names else None
+
+
+def check_destination(destination: Path, sources: Iterable[Path]) -> None:
+    """Refuses, before any slow work, an output file that cannot be written or would replace what is being read."""
+    if destination.is_dir():
+        raise Error(f"cannot write {destination}: it is a directory; name a file")
+    if not destination.parent.is_dir():
+        raise Error(f"cannot write {destination}: there is no directory {destination.parent}")
+    if destination.is_file() and any(each.exists() and os.path.samefile(each, destination) for each in sources):
+        raise Error(f"will not overwrite {destination}, which this command reads; name another file")
+
+
+target = click.option(
+    "--target",
+    metavar="NAME",
+    multiple=True,
+    callback=_one_target,
+    help="A name from `aotc targets`. The default, host, is the best one for this machine.",
+)
+shapes = click.option(
+    "--shape",
+    "shapes",
+    metavar="NAME=1x128",
+    multiple=True,
+    callback=_assignments(parse_shape, "NAME=1x3x224x224"),
+    help="The shape of an input that has free dimensions. Repeat it for each input.",
+)
+bounds = click.option(
+    "--bound",
+    "bounds",
+    metavar="NAME=N",
+    multiple=True,
+    callback=_assignments(_parse_size, "NAME=512"),
+    help="The largest size of a free dimension, so that memory can be planned. Repeat it for each dimension.",
+)
+outputs = click.option(
+    "--outputs",
+    metavar="NAME,...",
+    multiple=True,
+    callback=_names,
+    help="The tensors to compute, in place of the model's own outputs.",
+)
+inputs = click.option(
+    "--input",
+    "inputs",
+    metavar="IN.npz|NAME=FILE",
+    multiple=True,
+    help="An .npz file of inputs by name, or the .npy file of one input. Without any, inputs are seeded values.",
+)
+threads = click.option("--threads", type=int, metavar="N", help="How many threads run. The default is one a CPU.")
+seed = click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="The seed of random operators and seeded inputs.",
+)

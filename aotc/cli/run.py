@@ -1,0 +1,46 @@
+"""`aotc run`: a bundle on one set of inputs."""
+
+from pathlib import Path
+
+import click
+import numpy as np
+
+from aotc import dtypes
+from aotc.api import load
+from aotc.cli import options
+from aotc.cli.display import print_table, say, shape_text
+from aotc.cli.inputs import Shapes, gather_inputs
+from aotc.cli.tensor_files import parse_source, write_arrays
+from aotc.dtypes import Array
+
+_VALUES_SHOWN = 10
+
+
+@click.command()
+@click.argument("bundle", type=options.PATH)
+@options.inputs
+@click.option("-o", "--output", type=options.PATH, metavar="OUT.npz", help="Write the outputs here, by name.")
+@options.shapes
+@options.threads
+@options.seed
+def run(bundle: Path, inputs: list[str], output: Path | None, shapes: Shapes, threads: int | None, seed: int) -> None:
+    """Run a bundle and show its outputs."""
+    session = load(bundle, threads=threads, seed=seed)
+    if output is not None:
+        names = [spec.name for spec in session.inputs]
+        options.check_destination(output, [bundle, *(parse_source(text, names).path for text in inputs)])
+    results = session.run(gather_inputs(session.inputs, inputs, shapes, seed))
+    if output is not None:  # First, so that a reader who closes the pipe early does not lose it.
+        write_arrays(output, results)
+    print_table(
+        ["output", "type", "shape", "values"],
+        ([name, array.dtype.name, shape_text(array.shape), _first_values(array)] for name, array in results.items()),
+    )
+    if output is not None:
+        say(f"Wrote {output}")
+
+
+def _first_values(array: Array) -> str:
+    values = np.ravel(array)[:_VALUES_SHOWN].astype(dtypes.arithmetic_type(array.dtype)).tolist()
+    text = " ".join(f"{value:.4g}" if isinstance(value, float) else str(value) for value in values)
+    return text + (" ..." if array.size > _VALUES_SHOWN else "")

@@ -1,0 +1,98 @@
+"""Reads inputs from NumPy's files, and writes outputs to one."""
+
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from aotc import dtypes
+from aotc.dtypes import Array
+from aotc.errors import Error
+from aotc.files import atomic_writer
+
+_SIGNATURES = (np.lib.format.MAGIC_PREFIX, b"PK")
+
+
+class Source(NamedTuple):
+    """One --input flag: a file, and the input that it is for if the user said so."""
+
+    name: str | None
+    path: Path
+
+
+def parse_source(text: str, names: Sequence[str]) -> Source:
+    """Both a name and a path may hold `=`, so the model's input names decide where to split."""
+    if Path(text).exists():
+        return Source(None, Path(text))
+    splits = [Source(name, Path(text[len(name) + 1 :])) for name in names if text.startswith(f"{name}=")]
+    if splits:
+        return max(splits, key=lambda split: (split.path.exists(), len(split.name or "")))
+    if "=" in text:
+        raise Error(f"{text!r} is not a file, and does not start with the name of an input; {_listed(names)}")
+    return Source(None, Path(text))
+
+
+def read_inputs(texts: Sequence[str], names: Sequence[str]) -> dict[str, Array]:
+    """The arrays that --input flags give, for a model whose inputs have these names."""
+    arrays: dict[str, Array] = {}
+    for text in texts:
+        for name, array in _named_arrays(parse_source(text, names), names).items():
+            if name in arrays:
+                raise Error(f"input {name!r} is given twice")
+            arrays[name] = array
+    return arrays
+
+
+def _named_arrays(source: Source, names: Sequence[str]) -> dict[str, Array]:
+    name, path = source
+    content = _read(path)
+    if isinstance(content, np.ndarray):
+        if name is None and len(names) != 1:
+            raise Error(f"say which input {path} is, as in --input NAME={path}; {_listed(names)}")
+        return {names[0] if name is None else name: content}
+    if name is None:
+        return content
+    if name in content:
+        return {name: content[name]}
+    if len(content) != 1:
+        raise Error(f"{path} holds no array {name!r}; it holds: {', '.join(map(repr, content)) or 'nothing'}")
+    return {name: next(iter(content.values()))}
+
+
+def _listed(names: Sequence[str]) -> str:
+    return f"the model's inputs are: {', '.join(map(repr, names)) or 'none'}"
+
+
+def _read(path: Path) -> Array | dict[str, Array]:
+    try:
+        with path.open("rb") as file:
+            if not file.peek().startswith(_SIGNATURES):
+                raise ValueError("it is not an .npy or .npz file; write one with numpy.save or numpy.savez")
+            return _load(file)
+    except Exception as error:  # A damaged file can fail in NumPy, zipfile, zlib or Python's own parser.
+        raise Error(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _load(file: BinaryIO) -> Array | dict[str, Array]:
+    content = np.load(file, allow_pickle=False)
+    if isinstance(content, np.ndarray):
+        return content
+    with content:
+        return {name: np.asarray(content[name]) for name in content.files}
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """Writes an .npz file. `numpy.savez` takes names as keywords, so it cannot write one such as "file"."""
+    with atomic_writer(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, _storable(array), allow_pickle=False)
+
+
+def _storable(array: Array) -> Array:
+    """The format has no names for bfloat16 and the narrower types, so they are widened, which loses nothing."""
+    if array.dtype == dtypes.F16:
+        return array
+    return array.astype(dtypes.arithmetic_type(array.dtype), copy=False)
