@@ -1,0 +1,1 @@
+"""aotc beside other engines, on real models: `python -m benchmarks --help`."""
