@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-import aotc
+from aotc import api
 from aotc.errors import Error, UnsupportedError
 
 __all__ = ["Backend", "prepare", "run_model", "run_node", "supports_device"]
@@ -19,7 +19,7 @@ class _Prepared(base.BackendRep):
         constants = {each.name for each in (*graph.initializer, *(each.values for each in graph.sparse_initializer))}
         self._inputs = [each.name for each in graph.input if each.name not in constants]
         self._outputs = [each.name for each in graph.output]
-        self._session = aotc.load(aotc.compile(model))
+        self._session = api.load(api.compile(model))
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a mapping, a sequence in the model's order, or one array. The result takes places or names."""

@@ -24,6 +24,10 @@ _TOO_MANY_ROWS = f"a loop can stack at most {MAX_SIZE} rows"
 class RanksDiffer(UnsupportedError):
     """The two arms of a branch give tensors of different ranks."""
 
+    def __init__(self, flag: Dim) -> None:
+        super().__init__("the rank of a result is known only at run time; pinning the input shapes may settle it")
+        self.flag = flag
+
 
 @dataclass(frozen=True)
 class Round:
@@ -96,7 +100,7 @@ def branch(knowledge: Knowledge, flag: Dim, chosen: Arm, otherwise: Arm) -> list
 
         _require_same_types(first, second, "the results of the branches")
         if not _ranks_agree(first, second):
-            raise RanksDiffer(f"the branches give different ranks: {first} and {second}")
+            raise RanksDiffer(flag)
         for block, results in zip(blocks, (first, second), strict=True):
             with ir.InsertionPoint(block):
                 operations.create(dialects.Yield, operands=_values(results))

@@ -28,7 +28,7 @@ def standard_body(
         data = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)  # type: ignore[attr-defined]
     else:
         data = schema.get_function_with_opset_version(version)  # type: ignore[attr-defined]
-    body = onnx.FunctionProto.FromString(data)
+    body: onnx.FunctionProto = onnx.FunctionProto.FromString(data)
     if not body.node:
         raise UnsupportedError("ONNX gives no function body for these attributes and types")
     for name, attribute in schema.attributes.items():
@@ -48,7 +48,7 @@ def _type_of(tensor: Tensor | None) -> onnx.TypeProto:
 def instantiate(function: onnx.FunctionProto, call: onnx.NodeProto) -> Sequence[onnx.NodeProto]:
     """Copies of the function's nodes, with the call's attributes or the defaults in place of references."""
     values = {each.name: each for each in (*function.attribute_proto, *call.attribute)}
-    nodes = onnx.GraphProto(node=function.node).node
+    nodes: Sequence[onnx.NodeProto] = onnx.GraphProto(node=function.node).node
     _resolve_references(nodes, values)
     return nodes
 

@@ -43,9 +43,13 @@ def import_onnx(
     with Program() as program:
         input_shapes, free = interface.input_shapes(shaped, shapes or {}, bounds or {})
         with program.define({name: (input_shapes[name], dtype) for name, dtype in types.items()}, free) as results:
-            tensors = scope.import_graph(graph, {**program.inputs, **refused}, output_names)
-            if refused:
-                raise Refusal(cause for each in refused.values() for cause in each.causes)
+            causes = [cause for each in refused.values() for cause in each.causes]
+            try:
+                tensors = scope.import_graph(graph, {**program.inputs, **refused}, output_names)
+            except Refusal as refusal:
+                causes += refusal.causes
+            if causes:
+                raise UnsupportedError(str(Refusal(causes)))
             results.update(zip(output_names, tensors, strict=True))
     return program
 

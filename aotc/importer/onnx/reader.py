@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from aotc.errors import ModelError
 
@@ -21,7 +21,7 @@ def read_model(path: Path) -> onnx.ModelProto:
     except OSError as error:
         raise ModelError(f"cannot read '{path}': {error.strerror}") from error
     try:
-        model = onnx.ModelProto.FromString(data)
+        model: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except DecodeError:
         model = onnx.ModelProto()
     # The opsets follow the graph in the file, so a file that is cut off between fields has none.

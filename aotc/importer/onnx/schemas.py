@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import onnx
 from onnx.defs import OpSchema
@@ -55,7 +55,7 @@ def _check_count(what: str, count: int, least: int, most: int) -> None:
 
 
 def _check_attributes(node: onnx.NodeProto, schema: OpSchema) -> None:
-    declared = schema.attributes
+    declared: Mapping[str, Any] = schema.attributes
     given = {each.name: each.type for each in node.attribute if not each.name.startswith("__")}
     for name, kind in given.items():
         if name not in declared:

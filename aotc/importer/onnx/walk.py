@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-import numpy as np
 import onnx
 
 import aotc.importer.onnx.operators  # noqa: F401  (fills the table)
@@ -22,16 +21,32 @@ from aotc.importer.onnx.weights import Stored, Weights, initializers
 from aotc.ir import control, graph
 from aotc.ir.knowledge import Knowledge
 from aotc.ir.mlir import ir
+from aotc.ir.symbolic import Dim
 from aotc.ir.tensor import Tensor
 
 Value: TypeAlias = Tensor | Stored | Refusal | None
 """What a name stands for. None is an optional input that a function's caller left out."""
 FunctionKey: TypeAlias = tuple[str, str, str]
+NodePath: TypeAlias = tuple[tuple[str, ...], ...]
+"""The outputs of a node and of the nodes around it, which identify it each time that it is built."""
 
 _MOST_FORKS = 6
 """Each fork doubles the code that follows it."""
 _MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AssertionError, InternalError)
 """What an entry raises when it meets ranks or attribute lengths that its operator does not allow."""
+
+
+class _UndecidedRank(Refusal):
+    """An If whose branches give different ranks. It is refused unless a fork takes it up."""
+
+    def __init__(self, cause: Cause, path: NodePath, condition: Tensor, flag: Dim) -> None:
+        super().__init__([cause])
+        self.path, self.condition, self.flag = path, condition, flag
+        self._block = ir.InsertionPoint.current.block
+
+    def is_in_reach(self) -> bool:
+        """Whether the flag can be used at the insertion point."""
+        return bool(self._block == ir.InsertionPoint.current.block)
 
 
 @dataclass(frozen=True)
@@ -48,10 +63,16 @@ class Scope:
     """The names of the nodes that called the enclosing local functions."""
     expanding: str | None = None
     """The node whose standard body this is. Users know nothing of the body's own nodes."""
+    path: NodePath = ()
+    assumed: Mapping[NodePath | Tensor, bool] = field(default_factory=dict)
+    """The branches that the enclosing forks stand for, by the If and by its condition."""
     forks: int = 0
 
     def import_graph(self, proto: onnx.GraphProto, inputs: Mapping[str, Value], outputs: Sequence[str]) -> list[Tensor]:
-        scope = dataclasses.replace(self, values=self.values.new_child({**initializers(proto), **inputs}))
+        given: dict[str, Value] = {**initializers(proto), **inputs}
+        if twice := [name for node in proto.node for name in node.output if name and name in given]:
+            raise ModelError(f"the tensor '{twice[0]}' is defined twice: by a node, and as an input or initializer")
+        scope = dataclasses.replace(self, values=self.values.new_child(given))
         return scope._import_nodes(needed_nodes(proto.node, outputs), outputs)
 
     def _import_subgraph(self, proto: onnx.GraphProto, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -65,9 +86,9 @@ class Scope:
             results: Sequence[Value]
             try:
                 results = self._import_node(node)
-            except control.RanksDiffer:
-                return self._fork(nodes[place:], outputs)
             except Refusal as refusal:
+                if isinstance(refusal, _UndecidedRank) and refusal.is_in_reach() and self.forks < _MOST_FORKS:
+                    return self._fork(refusal, nodes[place:], outputs)
                 results = [self._widen(refusal, node)] * len(node.output)
             self.values.update((name, value) for name, value in zip(node.output, results, strict=False) if name)
         tensors = self._tensors(outputs)
@@ -75,25 +96,20 @@ class Scope:
             raise ModelError(f"the output '{outputs[tensors.index(None)]}' has no value")
         return [each for each in tensors if each is not None]
 
-    def _fork(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Tensor]:
+    def _fork(self, undecided: _UndecidedRank, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> list[Tensor]:
         """Ranks are static. So where those of an If's branches differ, build all that follows once for each branch."""
-        name = nodes[0].input[0]
-        (condition,) = self._tensors([name])
-        assert condition is not None
 
         def assuming(truth: bool) -> list[Tensor]:
-            values = self.values.new_child({name: graph.constant(np.full(np.ones(condition.rank, int), truth))})
-            return dataclasses.replace(self, values=values, forks=self.forks + 1)._import_nodes(nodes, outputs)
+            assumed = {**self.assumed, undecided.path: truth, undecided.condition: truth}
+            scope = dataclasses.replace(self, values=self.values.new_child(), assumed=assumed, forks=self.forks + 1)
+            return scope._import_nodes(nodes, outputs)
 
         try:
-            if self.forks == _MOST_FORKS:
-                raise control.RanksDiffer
             with ir.Location.name(self._name(nodes[0])):
-                (flag,) = self.knowledge.dims(condition)
-                return control.branch(self.knowledge, flag, lambda: assuming(True), lambda: assuming(False))
-        except control.RanksDiffer as error:
-            what = "If: the rank of a result is known only at run time; pinning the input shapes may settle it"
-            raise Refusal([Cause(what, "node", self._name(nodes[0]))]) from error
+                return control.branch(self.knowledge, undecided.flag, lambda: assuming(True), lambda: assuming(False))
+        except control.RanksDiffer:
+            # The ranks may yet meet again further on, in the graph around this one.
+            raise undecided from None
 
     def _tensors(self, names: Sequence[str]) -> list[Tensor | None]:
         values = [self._value(name) if name else None for name in names]
@@ -120,8 +136,8 @@ class Scope:
         name = self._name(node)
         try:
             with ir.Location.name(name):
-                results = self._build(node)
-        except (Refusal, control.RanksDiffer):
+                results = dataclasses.replace(self, path=(*self.path, tuple(node.output)))._build(node)
+        except Refusal:
             raise
         except UnsupportedError as error:
             raise Refusal([Cause(f"{node.op_type}: {error}", "node", name)]) from error
@@ -156,10 +172,19 @@ class Scope:
         elif onnx.defs.has(node.op_type, domain):
             raise ModelError(f"opset {opset} does not have this operator yet")
         if (domain, node.op_type) in ENTRIES:
-            return self._apply_entry(node, domain, inputs)
+            return self._apply_if(node, inputs[0]) if key[:2] == ("", "If") else self._apply_entry(node, domain, inputs)
         assert schema is not None
         body = functions.standard_body(schema, opset, node, inputs)
         return dataclasses.replace(self, expanding=self._name(node))._call(body, node, inputs)
+
+    def _apply_if(self, node: onnx.NodeProto, condition: Tensor | None) -> Sequence[Tensor | None]:
+        assert condition is not None
+        truth = self.assumed.get(self.path, self.assumed.get(condition))
+        try:
+            return self._apply_entry(node, "", [condition if truth is None else graph.constant(truth)])
+        except control.RanksDiffer as error:
+            cause = Cause(f"If: {error}", "node", self._name(node))
+            raise _UndecidedRank(cause, self.path, condition, error.flag) from error
 
     def _apply_entry(self, node: onnx.NodeProto, domain: str, inputs: list[Tensor | None]) -> Sequence[Tensor | None]:
         view = Node(node, self.opsets[domain], self.knowledge, self._import_subgraph, self.weights.read)
