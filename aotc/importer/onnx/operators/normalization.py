@@ -6,7 +6,7 @@ from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.onnx.node import Node, dtype_of, normalize_axis
 from aotc.importer.onnx.table import operator
 from aotc.importer.onnx.tensors import along, mean, require_rank, scaled, square, widen
-from aotc.ir import graph, scalar
+from aotc.ir import graph, logarithms, scalar
 from aotc.ir.graph import elementwise
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim
@@ -140,10 +140,4 @@ def softmax(node: Node, x: Tensor) -> Tensor:
 
 @operator("LogSoftmax")
 def log_softmax(node: Node, x: Tensor) -> Tensor:
-    axes, wide = _softmax_axes(node, x), widen(x)
-    shifted = elementwise("sub", wide, graph.reduce("max", wide, axes))
-    # The peak's own term is 1. It is kept out of the sum, where it would round away the terms of unlikely classes.
-    is_peak = elementwise("equal", shifted, 0)
-    others = graph.reduce("add", elementwise("select", is_peak, 0, elementwise("exp", shifted)), axes)
-    ties = elementwise("sub", graph.reduce("add", graph.cast(is_peak, wide.dtype), axes), 1)
-    return graph.cast(elementwise("sub", shifted, elementwise("log1p", elementwise("add", others, ties))), x.dtype)
+    return logarithms.log_softmax(x, _softmax_axes(node, x))
