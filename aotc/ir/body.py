@@ -26,6 +26,8 @@ class Body:
     value: Expr
     position: Shape
     condition: Expr
+    state: Tensor | None = None
+    """In an ordered update, the tensor whose loads see the stores before them."""
 
     @staticmethod
     def of_map(indices: Sequence[Index], value: Expr) -> Body:
@@ -41,6 +43,10 @@ class Body:
         return tuple(index.extent for index in self.indices)
 
     @property
+    def size(self) -> Dim:
+        return symbolic.product(self.domain)
+
+    @property
     def roots(self) -> tuple[Expr, ...]:
         return (self.value, self.condition, *(scalar.index(dim) for dim in self.position if symbolic.is_opaque(dim)))
 
@@ -51,7 +57,7 @@ class Body:
     def rewritten(self, rewriter: scalar.Rewriter, indices: Sequence[Index] | None = None) -> Body:
         position = tuple(map(rewriter.dim, self.position))
         kept = self.indices if indices is None else tuple(indices)
-        return Body(kept, rewriter(self.value), position, rewriter(self.condition))
+        return Body(kept, rewriter(self.value), position, rewriter(self.condition), self.state)
 
 
 def point(indices: Sequence[Index]) -> Shape:
@@ -62,11 +68,12 @@ def read_body(op: ir.OpView) -> Body:
     """The body of a map or an update, on fresh indices."""
     is_map = isinstance(op, dialects.Map)
     domain = operations.result(op).shape if is_map else operations.dims_attribute(op, "domain")
-    return read_block(op.regions[0].blocks[0], domain)
+    block = op.regions[0].blocks[0]
+    return dataclasses.replace(read_block(block, domain), state=next(map(Tensor, block.arguments), None))
 
 
-def read_block(block: ir.Block, domain: Sequence[Dim], load: Callable[[ir.Value], Any] = Tensor) -> Body:
-    """The body in `block`. `load` wraps each value that it loads from."""
+def read_block(block: ir.Block, domain: Sequence[Dim], arguments: Callable[[Shape], list[Expr]] = lambda _: []) -> Body:
+    """The body in `block`. `arguments` gives what the block's scalar arguments stand for at a point."""
     indices = symbolic.fresh_indices(domain)
     names: dict[str, Dim] = {f"i{axis}": index for axis, index in enumerate(point(indices))}
     *ops, terminator = block
@@ -74,7 +81,7 @@ def read_block(block: ir.Block, domain: Sequence[Dim], load: Callable[[ir.Value]
         if isinstance(op, dialects.ReduceTerm):
             bound = symbolic.fresh_indices(operations.dims_attribute(op, "extents"))
             names.update(zip(attribute(op, "indices"), bound, strict=True))
-    values: dict[ir.Value, Expr] = {}
+    values: dict[ir.Value, Expr] = dict(zip(block.arguments, arguments(point(indices)), strict=False))
 
     def dims(op: ir.OpView, first_data: int) -> Shape:
         data = {f"x{n}": scalar.to_dim(values[each]) for n, each in enumerate(list(op.operands)[first_data:])}
@@ -87,7 +94,7 @@ def read_block(block: ir.Block, domain: Sequence[Dim], load: Callable[[ir.Value]
             case "fail":
                 return scalar.fail(scalar.Fault[attribute(op, "fault")], dtype)
             case "load":
-                return Expr("load", dtype, (), dims(op, 1), load(op.operands[0]))
+                return Expr("load", dtype, (), dims(op, 1), Tensor(op.operands[0]))
             case "index" | "within":
                 return Expr(name, dtype, (), dims(op, 0))
             case "reduce":
@@ -103,22 +110,25 @@ def read_block(block: ir.Block, domain: Sequence[Dim], load: Callable[[ir.Value]
     return Body.of_map(indices, value)
 
 
-def write_block(block: ir.Block, body: Body, *, stores: bool, symbols: Mapping[Any, str] | None = None) -> None:
-    """Fill `block` with `body`, in one canonical spelling. `symbols` renames symbols."""
+def write_block(block: ir.Block, body: Body, terminator: Any, arguments: Mapping[Expr, ir.Value] | None = None) -> None:
+    """Fill `block` with `body`, in one canonical spelling. `arguments` are the nodes that the block is given."""
+    stores = terminator is dialects.Store
     nodes = list(scalar.walk(*body.roots) if stores else scalar.walk(body.value))
     reduced = dict.fromkeys(index for node in nodes if node.op == "reduce" for index in node.dims)
     names: dict[Any, str] = {
-        **(symbols or {}),
         **{index: f"i{axis}" for axis, index in enumerate(body.indices)},
         **{index: f"k{number}" for number, index in enumerate(reduced)},
     }
-    values: dict[Expr, ir.Value] = {}
+    values: dict[Expr, ir.Value] = dict(arguments or {})
 
     def spelled(dims: Sequence[Dim]) -> tuple[list[ir.Value], list[int | str]]:
         data = dict.fromkeys(atom for dim in dims for atom in symbolic.atoms(dim) if isinstance(atom, Opaque))
         known = names | {atom: f"x{number}" for number, atom in enumerate(data)}
         spellings = [dim if isinstance(dim, int) else symbolic.spell(dim, known) for dim in dims]
         return [values[atom.source] for atom in data], spellings
+
+    def source(tensor: Tensor) -> ir.Value:
+        return block.arguments[0] if tensor == body.state else tensor.value
 
     def write(node: Expr) -> ir.OpView:
         name, types = f"scalar.{node.op}", [attributes.element_type(node.dtype)]
@@ -130,7 +140,7 @@ def write_block(block: ir.Block, body: Body, *, stores: bool, symbols: Mapping[A
                 return create(name, types, fault=node.detail.name)
             case "load" | "index" | "within":
                 data, dims = spelled(node.dims)
-                return create(name, types, [node.detail.value, *data] if node.op == "load" else data, dims=dims)
+                return create(name, types, [source(node.detail), *data] if node.op == "load" else data, dims=dims)
             case "reduce":
                 extents = spelled([index.extent for index in node.indices])[1]
                 bound = [names[index] for index in node.indices]
@@ -139,12 +149,13 @@ def write_block(block: ir.Block, body: Body, *, stores: bool, symbols: Mapping[A
 
     with ir.InsertionPoint(block):
         for node in nodes:
-            values[node] = write(node).results[0]
+            if node not in values:
+                values[node] = write(node).results[0]
         if stores:
             data, dims = spelled(body.position)
             create(dialects.Store, operands=[values[body.value], values[body.condition], *data], dims=dims)
         else:
-            create(dialects.Element, operands=[values[body.value]])
+            create(terminator, operands=[values[body.value]])
 
 
 def _spell_number(number: Expr) -> str:

@@ -148,14 +148,13 @@ class Empty(Graph.Operation, name="empty"):
 class Update(Graph.Operation, name="update", traits=_PURE):
     """`destination` with the elements that the body stores at each point of `domain`.
 
-    If `ordered`, the points run in row-major order, and loads from `destination` see the stores before them. If not, no
-    two points store to one place, and none loads from `destination`.
+    If the body has an argument, the update is ordered: the points run in row-major order, and the argument is the
+    tensor after the stores so far. If not, no two points store to one place.
     """
 
     result: Result
     destination: Value
     domain: ir.ArrayAttr
-    ordered: ir.IntegerAttr
     body: ext.Region
 
 

@@ -58,9 +58,7 @@ def _evaluate(op: ir.OpView, arrays: Mapping[Tensor, Array]) -> Array:
         case dialects.Empty():
             return np.broadcast_to(np.zeros((), result.dtype), shape)
         case dialects.Update():
-            return _update(
-                read_body(op), inputs[0].copy(), operations.operands(op)[0], arrays, attribute(op, "ordered")
-            )
+            return _update(read_body(op), inputs[0].copy(), arrays)
     body = definition(op)
     if body is None:
         raise _Unfoldable
@@ -74,16 +72,17 @@ def _static(dims: Sequence[Dim]) -> tuple[int, ...]:
     return sizes
 
 
-def _update(body: Body, target: Array, destination: Tensor, arrays: Mapping[Tensor, Array], ordered: bool) -> Array:
+def _update(body: Body, target: Array, arrays: Mapping[Tensor, Array]) -> Array:
     domain = _static(body.domain)
     steps = [body]
-    if ordered:
+    if body.state:
+        arrays = {**arrays, body.state: target}
         if math.prod(domain) > _ORDERED_BUDGET:
             raise _Unfoldable
         points = (dict(zip(body.indices, point, strict=True)) for point in np.ndindex(domain))
         steps, domain = [body.rewritten(scalar.Rewriter(point), ()) for point in points], ()
     for step in steps:
-        grid = _Grid(step, {**arrays, destination: target})
+        grid = _Grid(step, arrays)
         is_stored = grid.value(step.condition)
         parts = [grid.value(step.value, is_stored), *(grid.dim(dim, is_stored) for dim in step.position)]
         chosen = np.broadcast_to(is_stored, domain)

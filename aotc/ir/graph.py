@@ -36,7 +36,7 @@ def compute(shape: Sequence[Dim], element: Callable[..., Expr]) -> Tensor:
 
 def from_body(body: Body) -> Tensor:
     result = build(dialects.Map, body.domain, body.value.dtype, regions=1)
-    write_block(result.value.owner.regions[0].blocks.append(), body, stores=False)
+    write_block(result.value.owner.regions[0].blocks.append(), body, dialects.Element)
     return result
 
 
@@ -53,18 +53,19 @@ def update(
 ) -> Tensor:
     """`destination` after the stores. `store(*point)` gives a position, a value and perhaps a condition.
 
-    A position from data needs a condition that keeps it inside `destination`.
+    A position from data needs a condition that keeps it inside `destination`. If `ordered`, the points run in turn, and
+    their loads from `destination` see the stores before them.
     """
     indices = symbolic.fresh_indices(domain)
     position, value, *conditions = store(*point(indices))
-    body = Body(indices, value, tuple(map(scalar.to_dim, position)), scalar.conjunction(conditions))
-    return update_from_body(destination, body, ordered=ordered)
+    dims, state = tuple(map(scalar.to_dim, position)), destination if ordered else None
+    return update_from_body(destination, Body(indices, value, dims, scalar.conjunction(conditions), state))
 
 
-def update_from_body(destination: Tensor, body: Body, *, ordered: bool) -> Tensor:
-    values = {"domain": body.domain, "ordered": ordered}
-    result = build(dialects.Update, destination.shape, destination.dtype, destination, regions=1, **values)
-    write_block(result.value.owner.regions[0].blocks.append(), body, stores=True)
+def update_from_body(destination: Tensor, body: Body) -> Tensor:
+    result = build(dialects.Update, destination.shape, destination.dtype, destination, regions=1, domain=body.domain)
+    state = [destination.value.type] if body.state else []
+    write_block(result.value.owner.regions[0].blocks.append(*state), body, dialects.Store)
     return result
 
 
@@ -175,10 +176,13 @@ def layer_norm(source: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
 
 
 def reshape(source: Tensor, shape: Sequence[Dim]) -> Tensor:
-    if source.shape == tuple(shape):
-        return source
     sizes.require_equal(source.size, symbolic.product(shape), "the element counts before and after a reshape")
-    return build(dialects.Reshape, shape, source.dtype, source)
+    return view(source, shape)
+
+
+def view(source: Tensor, shape: Sequence[Dim]) -> Tensor:
+    """A reshape that is already known to fit."""
+    return source if source.shape == tuple(shape) else build(dialects.Reshape, shape, source.dtype, source)
 
 
 def transpose(source: Tensor, permutation: Sequence[int]) -> Tensor:

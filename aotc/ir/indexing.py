@@ -8,7 +8,7 @@ from aotc.ir.symbolic import Call, Dim, Shape, exact_quotient, from_terms, produ
 def linearize(position: Sequence[Dim], shape: Sequence[Dim]) -> Dim:
     offset: Dim = 0
     for index, extent in zip(position, shape, strict=True):
-        offset = _recombine(offset * extent + index)
+        offset = recombine(offset * extent + index)
     return offset
 
 
@@ -20,7 +20,7 @@ def delinearize(offset: Dim, shape: Sequence[Dim]) -> Shape:
     return (offset, *reversed(position)) if shape else ()
 
 
-def _recombine(offset: Dim) -> Dim:
+def recombine(offset: Dim) -> Dim:
     """Turn `(x // d) * d + x % d` back into `x`."""
     parts = terms(offset)
     for monomial, coefficient in parts.items():
@@ -29,7 +29,7 @@ def _recombine(offset: Dim) -> Dim:
                 factor = from_terms({monomial[:place] + monomial[place + 1 :]: coefficient})
                 whole = factor * atom.right * (atom.left // atom.right)
                 if all(parts.get(each) == count for each, count in terms(whole).items() if each):
-                    return _recombine(offset - whole + factor * (atom.left - atom))
+                    return recombine(offset - whole + factor * (atom.left - atom))
     return offset
 
 

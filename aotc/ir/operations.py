@@ -12,7 +12,7 @@ _BODIES = (dialects.Map, dialects.Update)
 
 
 def create(
-    kind: Any, results: Sequence[ir.Type] = (), operands: Sequence[ir.Value] = (), regions: int = 0, **values: Any
+    kind: Any, /, results: Sequence[ir.Type] = (), operands: Sequence[ir.Value] = (), regions: int = 0, **values: Any
 ) -> ir.OpView:
     """Create an operation, given its class or its name, with attributes from Python values."""
     name = kind if isinstance(kind, str) else kind.OPERATION_NAME
@@ -44,7 +44,11 @@ def inputs(op: ir.OpView) -> list[Tensor]:
     """The distinct tensors that `op` reads, as operands or in its scalar body."""
     values = list(op.operands)
     if isinstance(op, _BODIES):
-        values += [each.operands[0] for each in op.regions[0].blocks[0] if isinstance(each, dialects.Load)]
+        block = op.regions[0].blocks[0]
+        state = list(block.arguments)
+        values += [
+            each.operands[0] for each in block if isinstance(each, dialects.Load) and each.operands[0] not in state
+        ]
     return [Tensor(value) for value in dict.fromkeys(values)]
 
 

@@ -22,6 +22,8 @@ _SHARED_BYTES = 1024
 class Program:
     """A context manager: builders and passes work on the program that was entered last.
 
+    `module` holds `main`, and `device` the functions that it dispatches, once they are outlined.
+
     The function `main` has the attributes `inputs` and `outputs`, which hold their names, and `symbols`, which holds
     the `[symbol, name, bound]` of each free input dimension.
     """
@@ -37,6 +39,7 @@ class Program:
         with self._context, ir.Location.unknown():
             dialects.load_dialects()
             self.module = ir.Module.parse(text) if text else ir.Module.create()
+            self.device = ir.Module.create()
 
     @staticmethod
     def current() -> Program:

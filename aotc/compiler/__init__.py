@@ -1,0 +1,1 @@
+"""Turns the device program into native kernels."""

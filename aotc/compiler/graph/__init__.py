@@ -1,0 +1,1 @@
+"""Passes on whole tensors, one a file. Each is a function of the program."""

@@ -1,0 +1,26 @@
+"""Replaces operations on constants by their results."""
+
+from aotc.compiler.graph.rewriting import before
+from aotc.ir import dialects, graph, operations
+from aotc.ir.evaluation import evaluate
+from aotc.ir.knowledge import constant_array
+from aotc.ir.program import Program
+
+_FREE_ELEMENTS = 2**16
+_MOST_GROWTH = 2
+"""Beyond `_FREE_ELEMENTS`, a result that is this many times its inputs is cheaper to compute than to store."""
+
+
+def fold_constants(program: Program) -> None:
+    for op in program.walk():
+        if not operations.is_pure(op) or isinstance(op, dialects.Constant | dialects.Empty):
+            continue
+        inputs, size = operations.inputs(op), operations.result(op).size
+        arrays = {each: array for each in inputs if (array := constant_array(each)) is not None}
+        if len(arrays) < len(inputs) or not isinstance(size, int):
+            continue
+        is_small = size <= max(_FREE_ELEMENTS, _MOST_GROWTH * sum(array.size for array in arrays.values()))
+        array = evaluate(op, arrays) if is_small or "packed" in op.attributes else None
+        if array is not None:
+            with before(op):
+                operations.replace(op, graph.constant(array))

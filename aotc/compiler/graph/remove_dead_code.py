@@ -1,0 +1,48 @@
+"""Removes what nothing uses: operations, symbols, checks that were already made, and arrays."""
+
+import re
+
+from aotc.ir import dialects, operations
+from aotc.ir.mlir import ir
+from aotc.ir.program import Program
+
+_SYMBOL = re.compile(r"\b[ns]\d+\b")
+_DEFINES_SYMBOL = (dialects.Read, dialects.Bind, dialects.Seed)
+
+
+def remove_dead_code(program: Program) -> None:
+    _remove_repeated_checks(program.block, frozenset())
+    has_definitions = any(isinstance(op, _DEFINES_SYMBOL) for op in program.walk())
+    _remove_unused(program.block, set() if has_definitions else None)
+    keys = {operations.attribute(op, "key") for op in program.walk() if isinstance(op, dialects.Constant)}
+    for key in program.constants.keys() - keys:
+        del program.constants[key]
+
+
+def _remove_repeated_checks(block: ir.Block, outer: frozenset[object]) -> None:
+    checked = set(outer)
+    for op in list(block):
+        if isinstance(op, dialects.If | dialects.Loop):
+            for region in op.regions:
+                _remove_repeated_checks(region.blocks[0], frozenset(checked))
+        elif isinstance(op, dialects.Check):
+            condition = operations.attribute(op, "condition")
+            if condition in checked:
+                operations.erase(op)
+            checked.add(condition)
+
+
+def _remove_unused(block: ir.Block, symbols: set[str] | None) -> None:
+    """`symbols` gathers those that later operations spell."""
+    for op in reversed(list(block)):
+        if isinstance(op, dialects.If | dialects.Loop):
+            for region in op.regions:
+                _remove_unused(region.blocks[0], symbols)
+        if isinstance(op, _DEFINES_SYMBOL):
+            is_dead = operations.attribute(op, "symbol") not in (symbols or ())
+        else:
+            is_dead = operations.is_pure(op) and not any(True for _ in op.results[0].uses)
+        if is_dead:
+            operations.erase(op)
+        elif symbols is not None:
+            symbols.update(_SYMBOL.findall(op.operation.get_asm(assume_verified=True, use_local_scope=True)))

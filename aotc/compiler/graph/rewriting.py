@@ -1,0 +1,57 @@
+"""What the passes share: rebuilding a map or an update with another body, and looking through reshapes."""
+
+import contextlib
+from collections.abc import Iterator
+
+from aotc.ir import dialects, graph, indexing, operations, scalar
+from aotc.ir.body import Body
+from aotc.ir.mlir import ir
+from aotc.ir.scalar import Expr
+from aotc.ir.tensor import Tensor
+
+HAS_BODY = (dialects.Map, dialects.Update)
+
+
+@contextlib.contextmanager
+def before(op: ir.OpView, *others: ir.OpView) -> Iterator[None]:
+    """Build just before `op`, in the name of its source nodes and those of `others`."""
+    with ir.InsertionPoint(op), operations.merged_location([*others, op]) if others else op.location:
+        yield
+
+
+def like(op: ir.OpView, body: Body) -> Tensor:
+    """A map or an update like `op`, with another body."""
+    if isinstance(op, dialects.Map):
+        return graph.from_body(body)
+    return graph.update_from_body(operations.operands(op)[0], body)
+
+
+def unreshaped(tensor: Tensor) -> Tensor:
+    while isinstance(tensor.producer, dialects.Reshape):
+        tensor = operations.operands(tensor.producer)[0]
+    return tensor
+
+
+def loads(body: Body) -> list[Expr]:
+    return scalar.find("load", *body.roots)
+
+
+def loaded_tensors(body: Body) -> list[Tensor]:
+    return list(dict.fromkeys(load.detail for load in loads(body)))
+
+
+def inline(consumer: Body, tensor: Tensor, producer: Body) -> Body:
+    """`consumer`, computing what it loaded from `tensor`. `producer` gives that tensor, in any shape."""
+
+    def rule(node: Expr) -> Expr | None:
+        if node.op == "load" and node.detail == tensor:
+            same_shape = tensor.shape == producer.domain
+            position = node.dims if same_shape else indexing.reshape_position(node.dims, tensor.shape, producer.domain)
+            return producer.at(position)
+        if node.op == "branch" and (inner := node.args[1]).op == "branch" and inner.args[2] is node.args[2]:
+            # A guard that reads data may be safe only behind the outer one.
+            if not scalar.find("load", inner.args[0]):
+                return scalar.branch(node.args[0] & inner.args[0], *inner.args[1:])
+        return None
+
+    return consumer.rewritten(scalar.Rewriter(rule=rule))

@@ -1,0 +1,55 @@
+"""Views: maps that only move elements. Their users read through them, so they are rarely computed."""
+
+from aotc.compiler import structure
+from aotc.compiler.graph import rewriting
+from aotc.ir import dialects, indexing, scalar, symbolic
+from aotc.ir.body import Body, read_body
+from aotc.ir.mlir import ir
+
+_CHEAP = 8
+_LONGEST_POSITION = 400
+"""The characters in the spelling of a position, beyond which a chain of views is cut by a copy."""
+
+
+def is_view(body: Body) -> bool:
+    """Whether `body` is one load, perhaps padded, or a cheap function of its indices alone."""
+    if not rewriting.loads(body):
+        return scalar.cost(body.value) <= _CHEAP and not scalar.find("reduce", body.value)
+    operand = structure.as_operand(body.value)
+    return operand is not None and operand.padded is body.value and len(rewriting.loads(body)) == 1
+
+
+def read_through_views(body: Body) -> tuple[Body, list[ir.OpView]]:
+    """`body` with the views that it loads from inlined, and those views."""
+    inlined: list[ir.OpView] = []
+    pending = rewriting.loaded_tensors(body)
+    while pending:
+        tensor = pending.pop()
+        op = rewriting.unreshaped(tensor).producer
+        if isinstance(op, dialects.Map) and len(op.regions[0].blocks[0].operations) <= 2 * _CHEAP:
+            view = read_body(op)
+            candidate = rewriting.inline(body, tensor, view) if is_view(view) else None
+            if candidate is not None and _irregularity(candidate) <= _irregularity(body) and _is_short(candidate):
+                body = candidate
+                inlined.append(op)
+                pending += rewriting.loaded_tensors(view)
+    return body, inlined
+
+
+def _irregularity(body: Body) -> int:
+    """Counts what would slow the innermost loops of reductions, where each element is read many times."""
+    count = 0
+    for reduction in scalar.find("reduce", *body.roots):
+        inner = reduction.indices[-1]
+        count += sum(indexing.stride_of(structure.offset_of(x), inner) is None for x in scalar.find("load", reduction))
+        count += sum(structure.as_operand(factor) is None for factor in structure.factors(reduction) or ())
+        count += bool(scalar.find("branch", structure.split_guard(reduction)[1]))
+    return count
+
+
+def _is_short(body: Body) -> bool:
+    dims = (dim for load in rewriting.loads(body) for dim in load.dims)
+    return all(
+        isinstance(dim, int) or len(symbolic.spell(dim, dict.fromkeys(dim.free, "i"))) < _LONGEST_POSITION
+        for dim in dims
+    )

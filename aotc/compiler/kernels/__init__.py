@@ -1,0 +1,1 @@
+"""Generators of kernels: from a scalar body to loops on vectors."""

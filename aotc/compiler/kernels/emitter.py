@@ -1,0 +1,295 @@
+"""The vectoriser: emits any scalar expression, as a vector if it depends on a lane and as a scalar if not."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from aotc import dtypes
+from aotc.compiler.kernels import instructions
+from aotc.compiler.kernels.instructions import binary, compare, emit, number, register_type, splat, widened, width_of
+from aotc.compiler.kernels.integers import Integers, Lane, lane_count, lane_of, new_lane
+from aotc.compiler.kernels.memory import Access, Buffer
+from aotc.compiler.kernels.scopes import Scopes, Values
+from aotc.compiler.numerics.expansion import expand
+from aotc.compiler.targets import Target
+from aotc.ir import functions, indexing, scalar, symbolic
+from aotc.ir.mlir import ir
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import Dim, Index, Var
+
+_ACCUMULATORS = 4
+"""Independent sums in a reduction across lanes, to hide the latency of an addition."""
+_SHORTEST_ACROSS = 4
+_FLOAT_KINDS = {"add": "add", "mul": "mul", "min": "minimumf", "max": "maximumf"}
+
+
+class Emitter:
+    def __init__(self, target: Target, status: Buffer) -> None:
+        self.target, self._status = target, status
+        self.scopes = Scopes()
+        self.integers = Integers(self.scopes, target.index_bits, self.value)
+
+    # Control flow
+
+    def bind(self, variable: Var | Expr, value: ir.Value) -> None:
+        """From here to the end of the scope, `variable` has this value."""
+        self.scopes.known[variable] = value
+
+    def word(self, dim: Dim) -> ir.Value:
+        return self.integers.emit(dim, self.target.index_bits)
+
+    def name(self, dim: Dim, extent: Dim) -> Dim:
+        """One index that stands for `dim`, which lies in `range(extent)`. It keeps what is built on `dim` simple."""
+        if isinstance(dim, int | Index) or extent == 1:
+            return 0 if extent == 1 else dim
+        index = symbolic.fresh_index(extent)
+        self.bind(index, self.word(dim))
+        return index
+
+    def loop(
+        self,
+        extent: Dim,
+        body: Callable[[Dim, Values], Values | None],
+        initial: Values = (),
+        span: tuple[Dim, Dim] | None = None,
+    ) -> Values:
+        """Run `body(index, carried)` over `range(extent)`, or over the `span` of it. It gives what to carry on."""
+        start, stop = span or (0, extent)
+        if symbolic.proves(stop, start) or extent == 0:
+            return initial
+        if stop - start == 1:
+            return body(start, initial) or ()
+
+        def iteration(counter: ir.Value, carried: Values) -> Values | None:
+            index = symbolic.fresh_index(extent)
+            self.bind(index, counter)
+            return body(0 if extent == 1 else index, carried)
+
+        return self.scopes.for_loop([self.word(each) for each in (start, stop, 1)], initial, iteration)
+
+    def each(self, extent: Dim, body: Callable[[Dim], None], span: tuple[Dim, Dim] | None = None) -> None:
+        self.loop(extent, lambda index, _: body(index), span=span)
+
+    def nest(
+        self, indices: Sequence[Index], body: Callable[[dict[Index, Dim], Values], Values | None], initial: Values = ()
+    ) -> Values:
+        """Loops over `indices`. `body` is given what each one stands for."""
+
+        def level(point: dict[Index, Dim], carried: Values) -> Values:
+            if len(point) == len(indices):
+                return body(point, carried) or ()
+            index = indices[len(point)]
+            return self.loop(index.extent, lambda at, inner: level({**point, index: at}, inner), carried)
+
+        return level({}, initial)
+
+    def when(self, condition: Expr, body: Callable[[], Values | None], otherwise: Values = ()) -> Values:
+        """Run `body` if a condition that is the same in all lanes holds. If not, the result is `otherwise`."""
+        if condition.op == "constant":
+            return (body() or ()) if condition.value else otherwise
+        return self.scopes.if_else(self.value(condition), body, lambda: otherwise, [each.type for each in otherwise])
+
+    def lanes(self, width: int, active: Dim) -> Dim:
+        """A new lane variable, of which the first `active` lanes count. There must be at least one."""
+        if isinstance(active, int):
+            return new_lane(min(width, active))
+        return self._masked_lane(width, active)
+
+    def _masked_lane(self, width: int, active: Dim) -> Dim:
+        lane = new_lane(width)
+        if isinstance(lane, Lane) and not symbolic.proves(width, active):
+            count = splat(self.integers.emit(symbolic.minimum(active, width), 32), width)
+            self.scopes.known["mask", lane] = compare("slt", self.integers.emit(lane, 32), count)
+        return lane
+
+    def _mask(self, lane: Lane | None) -> ir.Value | None:
+        return self.scopes.known.get(("mask", lane))
+
+    def _under_mask(self, lane: Lane, mask: ir.Value, body: Callable[[], Values | None], otherwise: Values) -> Values:
+        """Run `body` on the lanes of `mask`, and not at all if there are none."""
+        outer = self._mask(lane)
+        active = mask if outer is None else binary("andi", mask, outer)
+
+        def masked() -> Values | None:
+            self.scopes.known["mask", lane] = active
+            return body()
+
+        is_any = _across_lanes("or", active)
+        return self.scopes.if_else(is_any, masked, lambda: otherwise, [each.type for each in otherwise])
+
+    # Values
+
+    def value(self, expr: Expr) -> ir.Value:
+        known = self.scopes.known.get(expr)
+        if known is None:
+            expansion = expand(expr)
+            known = self._primitive(expr) if expansion is None else self.vector(expansion, lane_count(expr.free))
+            self.scopes.known[expr] = known
+        return known
+
+    def vector(self, expr: Expr, width: int | None) -> ir.Value:
+        """The value of `expr`, broadcast if it is a scalar."""
+        value = self.value(expr)
+        if width_of(value) == width:
+            return value
+        if (expr, width) not in self.scopes.known:
+            self.scopes.known[expr, width] = splat(value, width)
+        return self.scopes.known[expr, width]
+
+    def _primitive(self, expr: Expr) -> ir.Value:
+        width = lane_count(expr.free)
+        match expr.op:
+            case "constant":
+                is_float = expr.dtype in (dtypes.F32, dtypes.F64) and not np.isnan(expr.value)
+                if is_float:
+                    return number(float(expr.value), register_type(expr.dtype))
+                bits = number(int.from_bytes(expr.detail, "little"), instructions.integer_type(8 * len(expr.detail)))
+                return instructions.bitcast(bits, dtypes.U8, expr.dtype)
+            case "index":
+                return instructions.resize(self.integers.emit(expr.dims[0], self.integers.bits_for(*expr.dims)), 64)
+            case "within":
+                position, extent = expr.dims
+                return compare("ult", *self.integers.pair(position, symbolic.maximum(extent, 0)))
+            case "load":
+                return self._load(expr)
+            case "fail":
+                self.store(self._status, 0, scalar.constant(int(expr.detail), dtypes.I32))
+                return number(0, register_type(expr.dtype))
+            case "branch":
+                return self._branch(*expr.args, width)
+            case "reduce":
+                return self.reduce_across(expr) if width is None else self.reduce_together([expr])[0]
+            case "cast" | "bitcast":
+                conversion = instructions.convert if expr.op == "cast" else instructions.bitcast
+                return conversion(self.value(expr.args[0]), expr.args[0].dtype, expr.dtype)
+        if expr.op in ("min", "max") and dtypes.is_float(expr.dtype) and not self.target.has_nan_minmax:
+            for value, limit in (expr.args, expr.args[::-1]):
+                if limit.op == "constant" and not np.isnan(limit.value):
+                    return instructions.bound(expr.op, self.vector(value, width), self.vector(limit, width))
+        return instructions.apply(expr.op, expr.args[-1].dtype, [self.vector(a, width) for a in expr.args], self.target)
+
+    def _branch(self, condition: Expr, chosen: Expr, otherwise: Expr, width: int | None) -> ir.Value:
+        lane, flag = lane_of(condition.free), self.value(condition)
+        if lane is None:
+            result = widened(register_type(chosen.dtype), width)
+            arms = (lambda arm=arm: [self.vector(arm, width)] for arm in (chosen, otherwise))
+            return self.scopes.if_else(flag, *arms, [result])[0]  # type: ignore[arg-type, call-arg]
+
+        def masked(arm: Expr, mask: ir.Value) -> ir.Value:
+            if not any(node.op in ("load", "fail") and node not in self.scopes.known for node in scalar.walk(arm)):
+                return self.vector(arm, width)
+            unused = number(0, register_type(arm.dtype), width)
+            return self._under_mask(lane, mask, lambda: [self.vector(arm, width)], [unused])[0]
+
+        return instructions.select(flag, masked(chosen, flag), masked(otherwise, instructions.negate(flag)))
+
+    # Memory
+
+    def access(self, buffer: Buffer, offset: Dim, lane: Lane | None, *, contiguous: bool = False) -> Access:
+        if lane is None:
+            return Access(buffer, self.word(offset))
+        moving = symbolic.from_terms(
+            {m: c for m, c in symbolic.terms(offset).items() if any(lane in atom.free for atom in m)}
+        )
+        spread = None
+        if moving != lane and not contiguous:
+            spread = splat(self.integers.emit(moving, self.integers.bits_for(moving, lane)), lane.extent)
+        return Access(buffer, self.word(offset - moving), lane.extent, self._mask(lane), spread)
+
+    def _load(self, load: Expr) -> ir.Value:
+        (offset,), lane = load.dims, lane_of(load.free)
+        stride = None if lane is None else indexing.stride_of(offset, lane)
+        if lane is None or stride is None or isinstance(stride, int):
+            return self.access(load.detail, offset, lane).load()
+        # A stride that only the run knows usually comes from broadcasting, and is then usually 1.
+        return self.scopes.if_else(
+            compare("eq", *self.integers.pair(stride, 1)),
+            lambda: [self.access(load.detail, offset, lane, contiguous=True).load()],
+            lambda: [self.access(load.detail, offset, lane).load()],
+            [widened(register_type(load.dtype), lane.extent)],
+        )[0]
+
+    def store(self, buffer: Buffer, offset: Dim, value: Expr, condition: Expr | None = None) -> None:
+        variables = symbolic.free(offset) | value.free | (frozenset() if condition is None else condition.free)
+        lane = lane_of(variables)
+
+        def write() -> None:
+            self.access(buffer, offset, lane).store(self.vector(value, lane_count(variables)))
+
+        if condition is None:
+            write()
+        elif lane is None or lane not in condition.free:
+            self.when(condition, write)
+        else:
+            self._under_mask(lane, self.value(condition), write, ())
+
+    # Reductions
+
+    def identity(self, reduction: Expr, width: int | None) -> ir.Value:
+        return self.vector(
+            scalar.constant(functions.identity(reduction.detail, reduction.dtype), reduction.dtype), width
+        )
+
+    def accumulate(self, kind: str, total: ir.Value, term: Expr) -> ir.Value:
+        width = width_of(total)
+        if kind == "add" and term.op == "mul" and term not in self.scopes.known:
+            left, right = (self.vector(factor, width) for factor in term.args)
+            return instructions.apply("muladd", term.dtype, [left, right, total], self.target)
+        return instructions.apply(kind, term.dtype, [total, self.vector(term, width)], self.target)
+
+    def reduce_together(self, reductions: Sequence[Expr]) -> Values:
+        """Reductions over the same indices, in one nest of loops. Each lane has a total of its own."""
+
+        def step(point: dict[Index, Dim], totals: Values) -> Values:
+            at = scalar.Rewriter(point)
+            return [
+                self.accumulate(r.detail, total, at(r.args[0])) for r, total in zip(reductions, totals, strict=True)
+            ]
+
+        return self.nest(reductions[0].indices, step, [self.identity(r, lane_count(r.free)) for r in reductions])
+
+    def reduce_across(self, reduction: Expr, visit: Callable[[scalar.Rewriter], None] | None = None) -> ir.Value:
+        """One total, with the innermost index along the lanes. `visit` runs for each vector of terms."""
+        *outer, inner = reduction.indices
+        if isinstance(inner.extent, int) and inner.extent < _SHORTEST_ACROSS and visit is None:
+            return self.reduce_together([reduction])[0]
+        kind, width = reduction.detail, self.target.lanes(reduction.dtype)
+        vectors = inner.extent // width
+
+        def row(point: dict[Index, Dim], totals: Values) -> Values:
+            def add(total: ir.Value, start: Dim, lane: Dim) -> ir.Value:
+                at = scalar.Rewriter({**point, inner: start + lane})
+                if visit:
+                    visit(at)
+                return self.accumulate(kind, total, at(reduction.args[0]))
+
+            def group(place: Dim, sums: Values) -> Values:
+                return [add(each, (place * len(sums) + n) * width, new_lane(width)) for n, each in enumerate(sums)]
+
+            def tail() -> Values:
+                lane = self._masked_lane(width, inner.extent % width)
+                return [instructions.select(self._mask(lane), add(first, vectors * width, lane), first)]  # type: ignore[arg-type]
+
+            groups = vectors // len(totals)
+            first, *others = self.loop(groups, group, totals)
+            (first,) = self.loop(vectors, group, [first], span=(groups * len(totals), vectors))
+            (first,) = self.when(scalar.within(0, inner.extent % width), tail, [first])
+            return [first, *others]
+
+        count = 1 if symbolic.proves(vectors, _ACCUMULATORS - 1) else _ACCUMULATORS
+        total, *others = self.nest(outer, row, [self.identity(reduction, width if width > 1 else None)] * count)
+        for other in others:
+            total = instructions.apply(kind, reduction.dtype, [total, other], self.target)
+        if dtypes.is_float(reduction.dtype):
+            return _across_lanes(_FLOAT_KINDS[kind], total)
+        sign = "s" if dtypes.is_signed(reduction.dtype) else "u"
+        return _across_lanes(f"{kind}{sign}i" if kind in ("min", "max") else kind, total)
+
+
+def _across_lanes(kind: str, vector: ir.Value) -> ir.Value:
+    if width_of(vector) is None:
+        return vector
+    flags = {"kind": f"#vector.kind<{kind}>", "fastmath": "#arith.fastmath<reassoc>"}
+    return emit(
+        "vector.reduction", vector.type.element_type, vector, **{k: ir.Attribute.parse(v) for k, v in flags.items()}
+    )

@@ -1,0 +1,54 @@
+"""Bodies on flat buffers, where the shapes of tensors no longer stand between loops."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from aotc.compiler import structure
+from aotc.compiler.kernels.memory import Buffer
+from aotc.ir import indexing, scalar, symbolic
+from aotc.ir.body import Body
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import Call, Dim, Index
+from aotc.ir.tensor import Tensor
+
+
+def flatten(body: Body, result: Tensor, buffers: Mapping[Tensor, Buffer]) -> Body:
+    """`body` with one offset for each position, no index of extent 1, and the loops of its reductions merged."""
+
+    def rule(node: Expr) -> Expr | None:
+        if node.op == "load":
+            return buffers[node.detail][structure.offset_of(node)]
+        if node.op == "reduce":
+            term = merge_where_free(Body(node.indices, node.args[0], (0,), scalar.conjunction([])))
+            return scalar.reduce_over(node.detail, term.indices, term.value)
+        return None
+
+    flat = body.rewritten(scalar.Rewriter(rule=rule), structure.live_indices(body))
+    return dataclasses.replace(flat, position=(indexing.linearize(flat.position, result.shape),))
+
+
+def merge(body: Body, group: Sequence[Index]) -> tuple[Body, Index]:
+    """`body` with one index, in the place of the last of `group`, that runs over them all."""
+    merged = symbolic.fresh_index(symbolic.product(index.extent for index in group))
+    values = dict(zip(group, indexing.delinearize(merged, [index.extent for index in group]), strict=True))
+
+    def recombine(node: Expr) -> Expr | None:
+        return node.detail[indexing.recombine(node.dims[0])] if node.op == "load" else None
+
+    indices = [merged if index is group[-1] else index for index in body.indices if index not in group[:-1]]
+    body = body.rewritten(scalar.Rewriter(values, recombine), indices)
+    return dataclasses.replace(body, position=(indexing.recombine(body.position[0]),)), merged
+
+
+def merge_where_free(body: Body) -> Body:
+    """Merge neighbouring loops wherever that takes no division."""
+    for place in reversed(range(len(body.indices) - 1)):
+        candidate, merged = merge(body, body.indices[place : place + 2])
+        if not _divides(candidate, merged):
+            body = candidate
+    return body
+
+
+def _divides(body: Body, index: Index) -> bool:
+    dims: list[Dim] = [*body.position, *(dim for node in scalar.walk(*body.roots) for dim in node.dims)]
+    return any(isinstance(atom, Call) and index in atom.free for dim in dims for atom in symbolic.atoms(dim))

@@ -1,0 +1,109 @@
+"""The function around a kernel: its ABI, its work items and its scratch memory."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+
+from aotc import dtypes
+from aotc.compiler import structure
+from aotc.compiler.kernels import instructions
+from aotc.compiler.kernels.emitter import Emitter
+from aotc.compiler.kernels.instructions import emit, integer_type
+from aotc.compiler.kernels.memory import Buffer
+from aotc.compiler.targets import Target
+from aotc.dtypes import DType
+from aotc.ir import indexing, operations, scalar, symbolic
+from aotc.ir.mlir import func, ir
+from aotc.ir.symbolic import Dim, Shape, Symbol
+
+_ITEM_CYCLES = 6000
+"""The least work that is worth handing to another thread."""
+_SCRATCH_ALIGNMENT = 64
+
+
+class KernelFunction:
+    """`int32 kernel(void **buffers, int64 *scalars, size_t begin, size_t end, void *scratch)`."""
+
+    def __init__(self, arguments: Sequence[ir.Value], symbols: Sequence[Symbol], target: Target) -> None:
+        self._buffers, scalars, self._begin, self._end, self._scratch = arguments
+        self.target = target
+        self.items: Dim = 0
+        self.scratch_bytes = 0
+        self.status = self.local(dtypes.I32, 1)
+        self.emitter = Emitter(target, self.status)
+        self.emitter.store(self.status, 0, scalar.constant(0, dtypes.I32))
+        values = Buffer.at(scalars, dtypes.I64, target.index_bits)
+        for place, symbol in enumerate(symbols):
+            self.emitter.bind(symbol, self.emitter.value(values[place]))
+
+    def buffer(self, place: int, dtype: DType) -> Buffer:
+        pointer = self._buffers.type
+        return Buffer.at(
+            emit("llvm.load", pointer, _advance(self._buffers, place, pointer)), dtype, self.target.index_bits
+        )
+
+    def local(self, dtype: DType, count: int) -> Buffer:
+        """Memory on the stack. Take it outside all loops."""
+        size = instructions.number(count, integer_type(32))
+        element = ir.TypeAttr.get(instructions.memory_type(dtype))
+        return Buffer.at(
+            emit("llvm.alloca", self._scratch.type, size, elem_type=element), dtype, self.target.index_bits
+        )
+
+    def scratch(self, dtype: DType, count: int) -> Buffer:
+        """Memory of this thread's own, which keeps nothing from one call to the next."""
+        start = self.scratch_bytes
+        self.scratch_bytes += -(-count * dtype.itemsize // _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT
+        return Buffer.at(_advance(self._scratch, start, integer_type(8)), dtype, self.target.index_bits)
+
+    def share(self, shape: Sequence[Dim], cycles: float, run: Callable[[Shape, tuple[Dim, Dim]], None]) -> None:
+        """Deal the points of `shape`, each of about `cycles`, into work items.
+
+        `run` is given a position on the leading axes, and a span of the last axis that is not empty.
+        """
+        *leading, last = shape
+        length = max(1, int(_ITEM_CYCLES / max(cycles, 1)))
+        if isinstance(last, int):
+            length = max(1, -(-last // max(1, last // length)))
+        counts = (*leading, symbolic.ceildiv(last, length))
+        count = symbolic.product(counts)
+        grain = max(1, int(_ITEM_CYCLES / max(cycles * min(length, structure.estimate(last)), 1)))
+        self.items = symbolic.ceildiv(count, grain)
+
+        def piece(number: Dim) -> None:
+            places = indexing.delinearize(number, counts)
+            *position, part = (self.emitter.name(*each) for each in zip(places, counts, strict=True))
+            run(tuple(position), (part * length, symbolic.minimum((part + 1) * length, last)))
+
+        begin, end = symbolic.fresh_indices([self.items + 1] * 2)
+        self.emitter.bind(begin, self._begin)
+        self.emitter.bind(end, self._end)
+        self.emitter.each(count, piece, span=(begin * grain, symbolic.minimum(end * grain, count)))
+
+    def share_points(self, shape: Sequence[Dim], cycles: float, run: Callable[[Shape], None]) -> None:
+        """As `share`, with `run` given each point."""
+        *leading, last = shape or (1,)
+
+        def span_of(position: Shape, span: tuple[Dim, Dim]) -> None:
+            self.emitter.each(last, lambda index: run((*position, index)[: len(shape)]), span)
+
+        self.share((*leading, last), cycles, span_of)
+
+
+@contextlib.contextmanager
+def define_kernel(name: str, symbols: Sequence[Symbol], target: Target) -> Iterator[KernelFunction]:
+    pointer, word = ir.Type.parse("!llvm.ptr"), integer_type(target.index_bits)
+    function = func.FuncOp(name, ([pointer, pointer, word, word, pointer], [integer_type(32)]))
+    # Without "no-builtins", LLVM turns loops into calls of a C library that is not there.
+    function.attributes["llvm.passthrough"] = ir.Attribute.parse('["no-builtins", "nounwind"]')
+    block = function.add_entry_block()
+    with ir.InsertionPoint(block):
+        kernel = KernelFunction(list(block.arguments), symbols, target)
+        yield kernel
+        operations.create("func.return", operands=[kernel.emitter.value(kernel.status[0])])
+
+
+def _advance(pointer: ir.Value, count: int, element: ir.Type) -> ir.Value:
+    steps = ir.DenseI32ArrayAttr.get([count])
+    return emit(
+        "llvm.getelementptr", pointer.type, pointer, rawConstantIndices=steps, elem_type=ir.TypeAttr.get(element)
+    )

@@ -1,0 +1,65 @@
+"""The general route: any body, with its last index along the lanes."""
+
+from collections.abc import Callable
+
+from aotc.compiler import structure
+from aotc.compiler.kernels.emitter import Emitter
+from aotc.compiler.kernels.flat import merge_where_free
+from aotc.compiler.kernels.function import KernelFunction
+from aotc.compiler.kernels.memory import Buffer
+from aotc.ir import scalar, symbolic
+from aotc.ir.body import Body
+from aotc.ir.symbolic import Dim, Index, Shape
+
+
+def generate(kernel: KernelFunction, body: Body, result: Buffer) -> None:
+    emitter, body = kernel.emitter, merge_where_free(body)
+    cycles = structure.work(body) / structure.points(body.indices)
+    if not body.indices or _reduces_along_memory(body):
+        cycles /= kernel.target.lanes(body.value.dtype)
+        kernel.share_points(body.domain, cycles, lambda at: store(emitter, body, result, at))
+        return
+    *leading, last = body.domain
+    width = kernel.target.lanes(body.value.dtype)
+
+    def run(position: Shape, span: tuple[Dim, Dim]) -> None:
+        for_vectors(emitter, last, width, lambda at: store(emitter, body, result, (*position, at)), span)
+
+    kernel.share((*leading, symbolic.ceildiv(last, width)), cycles, run)
+
+
+def generate_ordered(kernel: KernelFunction, body: Body, result: Buffer) -> None:
+    """One point at a time, on one thread."""
+
+    def point(at: dict[Index, Dim], _: object) -> None:
+        store(kernel.emitter, body, result, tuple(at.values()))
+
+    def everything(_: Shape) -> None:
+        kernel.emitter.nest(body.indices, point)
+
+    kernel.share_points((), 1, everything)
+
+
+def store(emitter: Emitter, body: Body, result: Buffer, position: Shape) -> None:
+    """Compute and store one point of `body`, or one vector of points."""
+    point = body.rewritten(scalar.Rewriter(dict(zip(body.indices, position, strict=True))))
+    emitter.store(result, point.position[0], point.value, point.condition)
+
+
+def for_vectors(
+    emitter: Emitter, extent: Dim, width: int, run: Callable[[Dim], None], span: tuple[Dim, Dim] | None = None
+) -> None:
+    """Cover `range(extent)` with whole vectors and one shorter one. A `span` counts vectors."""
+    whole, rest = extent // width, extent % width
+    start, stop = span or (0, whole + 1)
+    emitter.each(
+        whole, lambda at: run(at * width + emitter.lanes(width, width)), (start, symbolic.minimum(stop, whole))
+    )
+    has_tail = scalar.within(whole, stop) & scalar.within(0, rest)
+    emitter.when(has_tail, lambda: run(whole * width + emitter.lanes(width, rest)))
+
+
+def _reduces_along_memory(body: Body) -> bool:
+    """Whether lanes are better spent within each point's reduction, since that is what runs through memory."""
+    reduction = structure.main_reduction(body)
+    return reduction is not None and structure.runs_along_memory(reduction, body.indices[-1])

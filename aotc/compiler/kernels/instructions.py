@@ -1,0 +1,192 @@
+"""The primitive scalar functions as `arith` and `math` operations, on scalars or on vectors alike."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from aotc import dtypes
+from aotc.compiler.targets import Target
+from aotc.dtypes import BOOL, F32, F64, DType
+from aotc.ir import operations
+from aotc.ir.mlir import ir
+
+_FLOAT = {
+    **{name: f"arith.{name}f" for name in ("add", "sub", "mul", "div", "neg")},
+    **{name: f"math.{name}" for name in ("sqrt", "floor", "ceil")},
+    "abs": "math.absf",
+    "round": "math.roundeven",
+}
+_INTEGER = {name: f"arith.{name}i" for name in ("add", "sub", "mul", "and", "or", "xor")}
+_INTEGER_PREDICATES = {
+    name: code for code, name in enumerate(["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"])
+}
+_FLOAT_PREDICATES = {"equal": 1, "less": 4, "less_equal": 5, "unequal": 13, "unordered": 14}
+
+
+def emit(name: str, result: ir.Type, *operands: ir.Value, **attributes: Any) -> ir.Value:
+    return operations.create(name, [result], operands, **attributes).results[0]
+
+
+def integer_type(bits: int) -> ir.Type:
+    return ir.IntegerType.get_signless(bits)
+
+
+def register_type(dtype: DType) -> ir.Type:
+    """A type with no arithmetic of its own is carried as its bits."""
+    if dtype in (F32, F64):
+        return ir.F32Type.get() if dtype == F32 else ir.F64Type.get()
+    return integer_type(1 if dtype == BOOL else 8 * dtype.itemsize)
+
+
+def memory_type(dtype: DType) -> ir.Type:
+    return integer_type(8) if dtype == BOOL else register_type(dtype)
+
+
+def width_of(value: ir.Value) -> int | None:
+    """The lanes of a vector, or None for a scalar."""
+    return int(value.type.shape[0]) if isinstance(value.type, ir.VectorType) else None
+
+
+def widened(element: ir.Type, width: int | None) -> ir.Type:
+    return element if width is None else ir.VectorType.get([width], element)
+
+
+def element_of(value: ir.Value) -> ir.Type:
+    return value.type if width_of(value) is None else value.type.element_type
+
+
+def splat(value: ir.Value, width: int | None) -> ir.Value:
+    return value if width is None or width_of(value) else emit("vector.broadcast", widened(value.type, width), value)
+
+
+def number(value: float, element: ir.Type, width: int | None = None) -> ir.Value:
+    if isinstance(element, ir.FloatType):
+        attribute = ir.FloatAttr.get(element, value)
+    else:
+        half = 2 ** (getattr(element, "width", 64) - 1)
+        attribute = ir.IntegerAttr.get(element, (int(value) + half) % (2 * half) - half)
+    return splat(emit("arith.constant", element, value=attribute), width)
+
+
+def like(value: float, model: ir.Value) -> ir.Value:
+    return number(value, element_of(model), width_of(model))
+
+
+def binary(name: str, left: ir.Value, right: ir.Value) -> ir.Value:
+    return emit(f"arith.{name}", left.type, left, right)
+
+
+def compare(predicate: str, left: ir.Value, right: ir.Value) -> ir.Value:
+    """A comparison by the name of an integer predicate, or of one of `_FLOAT_PREDICATES`."""
+    name, codes = ("cmpf", _FLOAT_PREDICATES) if predicate in _FLOAT_PREDICATES else ("cmpi", _INTEGER_PREDICATES)
+    return emit(f"arith.{name}", widened(integer_type(1), width_of(left)), left, right, predicate=codes[predicate])
+
+
+def select(condition: ir.Value, chosen: ir.Value, otherwise: ir.Value) -> ir.Value:
+    return emit("arith.select", chosen.type, condition, chosen, otherwise)
+
+
+def negate(condition: ir.Value) -> ir.Value:
+    return binary("xori", condition, like(-1, condition))
+
+
+def resize(value: ir.Value, bits: int, *, signed: bool = True) -> ir.Value:
+    """An integer in another width."""
+    own = element_of(value).width
+    name = "trunci" if bits < own else "extsi" if signed else "extui"
+    return value if own == bits else emit(f"arith.{name}", widened(integer_type(bits), width_of(value)), value)
+
+
+def convert(value: ir.Value, source: DType, dtype: DType) -> ir.Value:
+    result = widened(register_type(dtype), width_of(value))
+    if dtype == BOOL:
+        return compare("unequal" if dtypes.is_float(source) else "ne", value, like(0, value))
+    if dtypes.is_float(source) and dtypes.is_float(dtype):
+        return emit("arith.extf" if dtype == F64 else "arith.truncf", result, value)
+    if dtypes.is_float(dtype):
+        wide = resize(value, 32, signed=dtypes.is_signed(source)) if source.itemsize < 4 else value
+        return emit("arith.uitofp" if source in (dtypes.U32, dtypes.U64) else "arith.sitofp", result, wide)
+    if dtypes.is_float(source):
+        wide_type = widened(integer_type(64 if dtype in (dtypes.U32, dtypes.I64, dtypes.U64) else 32), width_of(value))
+        whole = emit("arith.fptoui" if dtype == dtypes.U64 else "arith.fptosi", wide_type, value)
+        # Out of range, the result would be poison, and a bounds check on it could be optimised away.
+        value = emit("llvm.freeze", wide_type, whole)
+    return resize(value, 8 * dtype.itemsize, signed=dtypes.is_signed(source))
+
+
+def bitcast(value: ir.Value, source: DType, dtype: DType) -> ir.Value:
+    if source == BOOL:
+        value = resize(value, 8, signed=False)
+    if dtype == BOOL:
+        return compare("ne", value, like(0, value))
+    result = widened(register_type(dtype), width_of(value))
+    return value if result == value.type else emit("arith.bitcast", result, value)
+
+
+def apply(function: str, dtype: DType, operands: Sequence[ir.Value], target: Target) -> ir.Value:
+    """A function of operands of `dtype`."""
+    if function == "select":
+        return select(*operands)
+    if dtypes.is_float(dtype):
+        return _apply_float(function, operands, target)
+    return _apply_integer(function, operands, signed=dtypes.is_signed(dtype))
+
+
+def bound(function: str, value: ir.Value, limit: ir.Value) -> ir.Value:
+    """The float minimum or maximum with a `limit` that is not NaN, in the form that is one instruction on x86."""
+    return select(compare("less", *((value, limit) if function == "max" else (limit, value))), limit, value)
+
+
+def _apply_float(function: str, operands: Sequence[ir.Value], target: Target) -> ir.Value:
+    first = operands[0]
+    if function in _FLOAT:
+        return emit(_FLOAT[function], first.type, *operands)
+    if function in _FLOAT_PREDICATES:
+        return compare(function, *operands)
+    if function == "muladd":
+        if target.has_fma:
+            return emit("math.fma", first.type, *operands)
+        return binary("addf", binary("mulf", first, operands[1]), operands[2])
+    if target.has_nan_minmax:
+        return binary(f"{function}imumf", *operands)
+    return select(compare("unordered", operands[1], operands[1]), operands[1], bound(function, *operands))
+
+
+def _apply_integer(function: str, operands: Sequence[ir.Value], *, signed: bool) -> ir.Value:
+    first, sign = operands[0], "s" if signed else "u"
+    match function:
+        case "muladd":
+            return binary("addi", binary("muli", first, operands[1]), operands[2])
+        case "neg":
+            return binary("subi", like(0, first), first)
+        case "not":
+            return negate(first)
+        case "abs":
+            return binary("maxsi", first, binary("subi", like(0, first), first)) if signed else first
+        case "floor" | "ceil" | "round":
+            return first
+        case "min" | "max":
+            return binary(f"{function}{sign}i", *operands)
+        case "less" | "less_equal" | "equal":
+            return compare({"less": f"{sign}lt", "less_equal": f"{sign}le", "equal": "eq"}[function], *operands)
+        case "div" | "rem":
+            return divide(function, *operands, signed=signed)
+        case "shl" | "shr":
+            return _shift(function, *operands, signed=signed)
+    return emit(_INTEGER[function], first.type, *operands)
+
+
+def divide(function: str, dividend: ir.Value, divisor: ir.Value, *, signed: bool) -> ir.Value:
+    """`div` or `rem` that never traps: not on zero, and not on the lowest integer over -1."""
+    zero, one = like(0, divisor), like(1, divisor)
+    traps = compare("ule", binary("addi", divisor, one), one) if signed else compare("eq", divisor, zero)
+    result = binary(f"{function}{'s' if signed else 'u'}i", dividend, select(traps, one, divisor))
+    return select(traps, binary("muli", dividend, divisor), result) if function == "div" else result
+
+
+def _shift(function: str, value: ir.Value, count: ir.Value, *, signed: bool) -> ir.Value:
+    most = like(element_of(value).width - 1, count)
+    limited = binary("minui", count, most)
+    if function == "shr" and signed:
+        return binary("shrsi", value, limited)
+    shifted = binary("shli" if function == "shl" else "shrui", value, limited)
+    return select(compare("ule", count, most), shifted, like(0, value))

@@ -1,0 +1,84 @@
+"""Buffers, and the loads and stores on them."""
+
+from dataclasses import dataclass
+
+from aotc.compiler.kernels import instructions
+from aotc.compiler.kernels.instructions import emit, memory_type, number, widened, width_of
+from aotc.dtypes import BOOL, DType
+from aotc.ir import operations
+from aotc.ir.mlir import ir
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import Dim
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A flat memref. Indexing it gives the scalar expression that loads an element."""
+
+    value: ir.Value
+    dtype: DType
+
+    shape = (0,)
+    """One dimension, whose size no offset depends on."""
+
+    def __getitem__(self, offset: Dim) -> Expr:
+        return Expr("load", self.dtype, (), (offset,), self)
+
+    @staticmethod
+    def at(pointer: ir.Value, dtype: DType, index_bits: int) -> "Buffer":
+        word = instructions.integer_type(index_bits)
+        layout = ir.Type.parse(f"!llvm.struct<(ptr, ptr, {word}, array<1 x {word}>, array<1 x {word}>)>")
+        descriptor = emit("llvm.mlir.zero", layout)
+        for field in (0, 1):
+            position = ir.DenseI64ArrayAttr.get([field])
+            descriptor = emit("llvm.insertvalue", layout, descriptor, pointer, position=position)
+        memref = ir.MemRefType.get([ir.ShapedType.get_dynamic_size()], memory_type(dtype))
+        return Buffer(emit("builtin.unrealized_conversion_cast", memref, descriptor), dtype)
+
+
+@dataclass(frozen=True)
+class Access:
+    """Where a scalar or the lanes of a vector lie in a buffer. Without `spread`, lanes follow one another."""
+
+    buffer: Buffer
+    start: ir.Value
+    width: int | None = None
+    mask: ir.Value | None = None
+    spread: ir.Value | None = None
+    """The offset of each lane from `start`."""
+
+    def load(self) -> ir.Value:
+        element = memory_type(self.buffer.dtype)
+        result = widened(element, self.width)
+        if self.width is None:
+            value = emit("memref.load", result, *self._place())
+        elif self.mask is None and self.spread is None:
+            value = emit("vector.load", result, *self._place())
+        else:
+            name = "vector.maskedload" if self.spread is None else "vector.gather"
+            value = emit(name, result, *self._masked_place(), number(0, element, self.width))
+        return instructions.compare("ne", value, instructions.like(0, value)) if self.buffer.dtype == BOOL else value
+
+    def store(self, value: ir.Value) -> None:
+        if self.buffer.dtype == BOOL:
+            value = instructions.resize(value, 8, signed=False)
+        if width_of(value) is None:
+            operations.create("memref.store", operands=[value, *self._place()])
+        elif self.mask is None and self.spread is None:
+            operations.create("vector.store", operands=[value, *self._place()])
+        else:
+            name = "vector.maskedstore" if self.spread is None else "vector.scatter"
+            operations.create(name, operands=[*self._masked_place(), value])
+
+    def prefetch(self) -> None:
+        """Bring the line into the second-level cache. Any address is harmless."""
+        hints = {"isWrite": ir.BoolAttr.get(False), "isDataCache": ir.BoolAttr.get(True)}
+        locality = ir.IntegerAttr.get(instructions.integer_type(32), 2)
+        operations.create("memref.prefetch", operands=self._place(), localityHint=locality, **hints)
+
+    def _place(self) -> list[ir.Value]:
+        return [self.buffer.value, emit("arith.index_cast", ir.IndexType.get(), self.start)]
+
+    def _masked_place(self) -> list[ir.Value]:
+        mask = number(1, instructions.integer_type(1), self.width) if self.mask is None else self.mask
+        return [*self._place(), mask] if self.spread is None else [*self._place(), self.spread, mask]

@@ -1,0 +1,62 @@
+"""Rows that share reductions, as in softmax and the norms. Each row is finished while it is in the cache."""
+
+import dataclasses
+
+from aotc.compiler import structure
+from aotc.compiler.kernels import general
+from aotc.compiler.kernels.function import KernelFunction
+from aotc.compiler.kernels.memory import Buffer
+from aotc.ir import scalar
+from aotc.ir.body import Body
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import Dim, Index, Shape
+
+_WORTH_KEEPING = 16
+"""The cost above which a term is stored rather than computed twice."""
+
+
+def generate(kernel: KernelFunction, body: Body, result: Buffer) -> None:
+    emitter = kernel.emitter
+    outer = structure.row_indices(body)
+    *middle, last = body.indices[len(outer) :]
+    width = kernel.target.lanes(body.value.dtype)
+
+    def row(position: Shape) -> None:
+        at = scalar.Rewriter(dict(zip(outer, position, strict=True)))
+        rest = body.rewritten(at, (*middle, last))
+        ordered = [at(each) for each in structure.row_reductions(body)]
+        for reduction in ordered:
+            kept = _kept_term(rest, reduction) if reduction is ordered[-1] else None
+            if kept is None:
+                emitter.value(reduction)
+                continue
+            # The row of the result holds the terms until their total is known.
+            place = scalar.Rewriter({last: reduction.indices[0]}).dim(rest.position[0])
+            term = reduction.args[0]
+            total = emitter.reduce_across(
+                reduction, lambda at, p=place, t=term: emitter.store(result, at.dim(p), at(t))
+            )  # type: ignore[misc]
+            emitter.bind(reduction, total)
+            rest = dataclasses.replace(rest, value=scalar.replace(rest.value, {kept: result[rest.position[0]]}))
+
+        def finish(point: dict[Index, Dim], _: object) -> None:
+            general.for_vectors(
+                emitter, last.extent, width, lambda at: general.store(emitter, rest, result, (*point.values(), at))
+            )
+
+        emitter.nest(middle, finish)
+
+    cycles = structure.work(body) / structure.points(outer) / width
+    kernel.share_points([index.extent for index in outer], cycles, row)
+
+
+def _kept_term(row: Body, reduction: Expr) -> Expr | None:
+    """The reduction's term as the row's own value uses it, if it is worth keeping."""
+    term, extents = reduction.args[0], [index.extent for index in reduction.indices]
+    if extents != list(row.domain) or len(extents) != 1 or term.dtype != row.value.dtype:
+        return None
+    kept = scalar.substitute(term, {reduction.indices[0]: row.indices[0]})
+    is_costly = scalar.cost(kept) - scalar.cost(*scalar.find("reduce", kept)) >= _WORTH_KEEPING
+    if not is_costly or not row.condition.is_constant(True) or kept not in set(scalar.walk(row.value)):
+        return None
+    return kept

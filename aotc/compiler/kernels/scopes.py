@@ -1,0 +1,49 @@
+"""Structured control flow, with the values that are already computed at each place in it."""
+
+import contextlib
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from aotc.ir import operations
+from aotc.ir.mlir import ir
+
+Values = Sequence[ir.Value]
+
+
+class Scopes:
+    def __init__(self) -> None:
+        self.known: ChainMap[Hashable, ir.Value] = ChainMap()
+
+    @contextlib.contextmanager
+    def nested(self) -> Iterator[None]:
+        """What is computed within is forgotten after."""
+        self.known = self.known.new_child()
+        try:
+            yield
+        finally:
+            self.known = self.known.parents
+
+    def for_loop(
+        self, limits: Values, initial: Values, body: Callable[[ir.Value, Values], Values | None]
+    ) -> list[ir.Value]:
+        """`limits` are the start, the stop and the step."""
+        types = [each.type for each in initial]
+        loop = operations.create("scf.for", types, [*limits, *initial], regions=1)
+        block = loop.regions[0].blocks.append(limits[0].type, *types)
+        counter, *carried = block.arguments
+        with ir.InsertionPoint(block), self.nested():
+            operations.create("scf.yield", operands=body(counter, carried) or ())
+        return list(loop.results)
+
+    def if_else(
+        self,
+        condition: ir.Value,
+        then: Callable[[], Values | None],
+        otherwise: Callable[[], Values | None] = lambda: None,
+        types: Sequence[ir.Type] = (),
+    ) -> list[ir.Value]:
+        choice = operations.create("scf.if", types, [condition], regions=2)
+        for region, arm in zip(choice.regions, (then, otherwise), strict=True):
+            with ir.InsertionPoint(region.blocks.append()), self.nested():
+                operations.create("scf.yield", operands=arm() or ())
+        return list(choice.results)

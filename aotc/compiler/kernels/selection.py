@@ -1,0 +1,64 @@
+"""Gives each function of the device program to the generator that suits it."""
+
+from dataclasses import dataclass
+
+from aotc.compiler import structure
+from aotc.compiler.kernels import contraction, flat, general, rowwise, scan, sort, window
+from aotc.compiler.kernels.function import KernelFunction, define_kernel
+from aotc.compiler.kernels.memory import Buffer
+from aotc.compiler.targets import Target
+from aotc.compiler.tiles import Tile
+from aotc.errors import InternalError
+from aotc.ir import dialects, operations, structured
+from aotc.ir.body import Body, read_body
+from aotc.ir.mlir import ir
+from aotc.ir.symbolic import Dim, Symbol
+from aotc.ir.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What the host must know to run a kernel. `items` is in terms of the kernel's own symbols."""
+
+    symbols: list[Symbol]
+    items: Dim
+    scratch_bytes: int
+
+
+def generate_kernel(source: ir.OpView, target: Target) -> Launch:
+    """Emit the kernel for one function of the device program, at the insertion point."""
+    block = source.regions[0].blocks[0]
+    op, tensors = block.operations[0], [Tensor(argument) for argument in block.arguments]
+    symbols = [Symbol(name) for name in operations.attribute(source, "symbols")]
+    with define_kernel(operations.attribute(source, "sym_name"), symbols, target) as kernel:
+        buffers = {tensor: kernel.buffer(place, tensor.dtype) for place, tensor in enumerate(tensors)}
+        result = tensors[-1]
+        if op.operation.name == structured.GENERIC:
+            _generate_loops(kernel, op, flat.flatten(structured.read_generic(op), result, buffers), buffers[result])
+        elif isinstance(op, dialects.Update):
+            body = read_body(op)
+            buffers[body.state or result] = buffers[result]
+            _generate_loops(kernel, op, flat.flatten(body, result, buffers), buffers[result])
+        elif isinstance(op, dialects.Scan):
+            reduction = operations.attribute(op, "reduction")
+            scan.generate(kernel, reduction, result.shape, buffers[tensors[0]], buffers[result])
+        elif isinstance(op, dialects.Sort):
+            keys, descending = tensors[0], operations.attribute(op, "descending")
+            sort.generate(kernel, keys.shape, result.shape[-1], buffers[keys], buffers[result], descending)
+        else:
+            raise InternalError(f"no generator takes {op.operation.name}")
+    return Launch(symbols, kernel.items, kernel.scratch_bytes)
+
+
+def _generate_loops(kernel: KernelFunction, op: ir.OpView, body: Body, result: Buffer) -> None:
+    reduction = structure.main_reduction(body)
+    if body.state:
+        general.generate_ordered(kernel, body, result)
+    elif "tile" in op.attributes and structure.as_contraction(body):
+        contraction.generate(kernel, body, result, Tile(*operations.attribute(op, "tile")))
+    elif structure.row_reductions(body):
+        rowwise.generate(kernel, body, result)
+    elif reduction is not None and len(body.indices) > 1 and structure.is_window(reduction, body.indices[-1]):
+        window.generate(kernel, body, result)
+    else:
+        general.generate(kernel, body, result)

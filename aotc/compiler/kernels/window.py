@@ -1,0 +1,117 @@
+"""Depthwise convolution and pooling: each lane reduces a window of its own, and neighbouring windows share loads.
+
+The tile runs along the next-to-last index. Tiles whose windows lie wholly inside the input test nothing along it.
+"""
+
+from collections.abc import Sequence
+
+from aotc.compiler import structure
+from aotc.compiler.kernels import general
+from aotc.compiler.kernels.function import KernelFunction
+from aotc.compiler.kernels.memory import Buffer
+from aotc.compiler.kernels.scopes import Values
+from aotc.compiler.kernels.tile import Point, emit_tile
+from aotc.ir import functions, indexing, scalar, symbolic
+from aotc.ir.body import Body
+from aotc.ir.mlir import ir
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import Dim, Index, Shape
+
+_MOST_WINDOWS = 8
+_MOST_UNROLLED_TAPS = 11
+
+
+def generate(kernel: KernelFunction, body: Body, result: Buffer) -> None:
+    _Generator(kernel, body, result).generate()
+
+
+class _Generator:
+    def __init__(self, kernel: KernelFunction, body: Body, result: Buffer) -> None:
+        reduction = structure.main_reduction(body)
+        assert reduction is not None
+        self._kernel, self._emitter, self._body, self._result = kernel, kernel.emitter, body, result
+        self._reduction: Expr = reduction
+        self._guards, self._term = structure.split_guard(reduction)
+        *self._outer, self._along, self._channel = body.indices
+        self._width = kernel.target.lanes(reduction.dtype)
+
+    def generate(self) -> None:
+        cycles = structure.work(self._body) / structure.points(self._outer) / self._width / 2
+        self._kernel.share_points([index.extent for index in self._outer], cycles, self._row)
+
+    def _interior(self) -> tuple[Dim, Dim, list[Expr]]:
+        """The span of windows in which some guards certainly hold, and the other guards."""
+        low: Dim = 0
+        high, others = self._along.extent, []
+        taps = self._reduction.indices
+        for guard in self._guards:
+            position, extent = guard.dims
+            step, *tap_steps = (indexing.stride_of(position, index) for index in (self._along, *taps))
+            rest = symbolic.substitute(position, dict.fromkeys((self._along, *taps), 0))
+            is_even = all(isinstance(each, int) and each >= 0 for each in (step, *tap_steps))
+            if not is_even or step is None or step == 0 or symbolic.varies(rest):
+                others.append(guard)
+                continue
+            reach = symbolic.substitute(position, {self._along: 0, **{tap: tap.extent - 1 for tap in taps}})
+            low = symbolic.maximum(low, symbolic.ceildiv(-rest, step))
+            high = symbolic.minimum(high, (extent - 1 - reach) // step + 1)
+        return low, high, others
+
+    def _row(self, position: Shape) -> None:
+        emitter, extent = self._emitter, self._along.extent
+        fixed = dict(zip(self._outer, position, strict=True))
+        low, high, inner_guards = self._interior()
+        is_static = isinstance(extent, int) and isinstance(low, int) and isinstance(high, int)
+        count = structure.estimate(extent)
+        size = -(-count // -(-count // _MOST_WINDOWS))
+
+        def tile(start: Dim, windows: int, guards: Sequence[Expr]) -> None:
+            def run(channels: Dim) -> None:
+                points = [{**fixed, self._along: start + n, self._channel: channels} for n in range(windows)]
+                reduction = self._reduction
+                emit_tile(emitter, self._body, self._result, reduction, points, lambda t: self._sum(points, guards, t))
+
+            general.for_vectors(emitter, self._channel.extent, self._width, run)
+
+        def border(start: Dim, stop: Dim) -> None:
+            if isinstance(start, int) and isinstance(stop, int) and stop - start <= 2 * size:
+                for first in range(start, stop, size):
+                    tile(first, min(size, stop - first), self._guards)
+            else:
+                emitter.each(extent, lambda at: tile(at, 1, self._guards), span=(start, stop))
+
+        first = symbolic.minimum(symbolic.ceildiv(low, size) * size if is_static else low, extent)
+        tiles = symbolic.maximum(high - first, 0) // size
+        border(0, first)
+        emitter.each(tiles, lambda number: tile(first + number * size, size, inner_guards))
+        border(first + tiles * size, extent)
+
+    def _sum(self, points: Sequence[Point], guards: Sequence[Expr], initial: Values) -> Values:
+        emitter, kind = self._emitter, self._reduction.detail
+        *looped, inner = self._reduction.indices
+        unrolled: list[Point] = [{}]
+        if isinstance(inner.extent, int) and inner.extent <= _MOST_UNROLLED_TAPS:
+            unrolled = [{inner: tap} for tap in range(inner.extent)]
+        else:
+            looped.append(inner)
+        varying = {self._along, self._channel, *unrolled[0]}
+        shared = scalar.conjunction([guard for guard in guards if guard.free.isdisjoint(varying)])
+        own = scalar.conjunction([guard for guard in guards if not guard.free.isdisjoint(varying)])
+        neutral = functions.identity(kind, self._term.dtype)
+        term = scalar.branch(own, self._term, neutral)
+
+        def add(total: ir.Value, point: Point) -> ir.Value:
+            value = scalar.substitute(term, point)
+            return total if value.is_constant(neutral) else emitter.accumulate(kind, total, value)
+
+        def step(taps: dict[Index, Dim], totals: Values) -> Values:
+            def run() -> Values:
+                sums = list(totals)
+                for place, point in enumerate(points):
+                    for tap in unrolled:
+                        sums[place] = add(sums[place], {**point, **taps, **tap})
+                return sums
+
+            return emitter.when(scalar.substitute(shared, {**points[0], **taps}), run, totals)
+
+        return emitter.nest(looped, step, initial)

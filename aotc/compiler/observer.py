@@ -1,0 +1,16 @@
+"""How a caller follows a compile."""
+
+
+class Observer:
+    """Ignores everything: override what matters."""
+
+    wants_dumps: bool = False
+
+    def phase(self, name: str) -> None:
+        """A phase begins."""
+
+    def progress(self, done: int, total: int) -> None:
+        """Some more kernels are built."""
+
+    def dump(self, file_name: str, text: str) -> None:
+        """The IR after a phase, if `wants_dumps`."""

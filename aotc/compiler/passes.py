@@ -1,0 +1,76 @@
+"""The order of the passes, and the running of them."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from aotc.compiler.graph.choose_layouts import choose_layouts
+from aotc.compiler.graph.decompose import decompose
+from aotc.compiler.graph.fold_constants import fold_constants
+from aotc.compiler.graph.fold_scales import fold_scales
+from aotc.compiler.graph.fuse import fuse
+from aotc.compiler.graph.insert_copies import insert_copies
+from aotc.compiler.graph.outline import outline
+from aotc.compiler.graph.place_concats import place_concats
+from aotc.compiler.graph.prepare_operands import prepare_operands
+from aotc.compiler.graph.recognize_composites import recognize_composites
+from aotc.compiler.graph.remove_copies import remove_copies
+from aotc.compiler.graph.remove_dead_code import remove_dead_code
+from aotc.compiler.graph.simplify import simplify
+from aotc.compiler.graph.split_reductions import split_reductions
+from aotc.compiler.targets import Target
+from aotc.errors import InternalError
+from aotc.ir import scalar
+from aotc.ir.mlir import PassManager, ir
+from aotc.ir.program import Program
+
+Pass: TypeAlias = Callable[[Program], None] | str
+"""A pass of our own, or the name of one of MLIR's."""
+
+
+def device_phases(target: Target) -> dict[str, Sequence[Pass]]:
+    """From the imported graph to dispatches of the device program."""
+    return {
+        "simplify": (
+            remove_dead_code,
+            fold_constants,
+            simplify,
+            "cse",
+            recognize_composites,
+            fold_scales,
+            remove_dead_code,
+        ),
+        "layout": (decompose, choose_layouts, remove_copies, place_concats, split_reductions, remove_dead_code),
+        "fuse": (fuse, remove_copies, "cse"),
+        "pack": (functools.partial(prepare_operands, target=target), fold_constants, "cse", remove_dead_code),
+        "outline": (insert_copies, outline),
+    }
+
+
+def run_passes(program: Program, passes: Sequence[Pass]) -> None:
+    """MLIR's pass manager verifies the program after each pass."""
+    failures: list[BaseException] = []
+
+    def adapted(function: Callable[[Program], None]) -> Callable[[ir.Operation, Any], None]:
+        def run(_: ir.Operation, handle: Any) -> None:
+            scalar.forget_expressions()
+            try:
+                function(program)
+            except BaseException as error:  # An exception must not unwind through MLIR's own frames.
+                failures.append(error)
+                handle.signal_pass_failure()
+
+        return run
+
+    manager = PassManager()
+    for each in passes:
+        if isinstance(each, str):
+            manager.add(each)
+        else:
+            manager.add(adapted(each), name=getattr(each, "func", each).__name__)
+    try:
+        manager.run(program.module.operation)
+    except ir.MLIRError as error:
+        raise failures[0] if failures else InternalError(str(error)) from None
+    finally:
+        scalar.forget_expressions()

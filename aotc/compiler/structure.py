@@ -1,0 +1,215 @@
+"""Recognises the shapes of computation that have generators, in any scalar body.
+
+A body's last index is its lane index: the one that runs along vectors.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from aotc.ir import functions, indexing, scalar, symbolic
+from aotc.ir.body import Body
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import Dim, Index
+
+_NOMINAL_SIZE = 128
+"""What cost models take a free dimension to be."""
+_SHORTEST_VECTOR = 4
+_SHORTEST_RUN = 16
+"""The shortest innermost loop that pays for choosing between memory and padding before it."""
+
+
+def estimate(dim: Dim) -> int:
+    value = symbolic.substitute(dim, dict.fromkeys(symbolic.free(dim), _NOMINAL_SIZE))
+    assert isinstance(value, int)
+    return max(value, 1)
+
+
+def points(indices: Iterable[Index]) -> int:
+    return estimate(symbolic.product(index.extent for index in indices))
+
+
+def live_indices(body: Body) -> tuple[Index, ...]:
+    return tuple(index for index in body.indices if index.extent != 1)
+
+
+def offset_of(load: Expr) -> Dim:
+    """The flat offset that a load reads."""
+    return indexing.linearize(load.dims, load.detail.shape)
+
+
+def outer_reductions(value: Expr) -> list[Expr]:
+    """The reductions in `value` that every point computes: those outside branches and other reductions."""
+    found: dict[Expr, None] = {}
+    seen: set[Expr] = set()
+    stack = [value]
+    while stack:
+        node = stack.pop()
+        if node not in seen:
+            seen.add(node)
+            if node.op == "reduce":
+                found[node] = None
+            else:
+                stack.extend(node.args[:1] if node.op == "branch" else scalar.children(node))
+    return list(found)
+
+
+def main_reduction(body: Body) -> Expr | None:
+    """The body's only reduction, if each point has one of its own. The rest of the body is its epilogue."""
+    outer, indices = outer_reductions(body.value), live_indices(body)
+    is_alone = len(outer) == 1 and len(scalar.find("reduce", *body.roots)) == 1
+    return outer[0] if is_alone and indices and indices[-1] in outer[0].free else None
+
+
+def point_reductions(body: Body) -> list[Expr]:
+    """The reductions that every point computes and that depend on no other's indices, inner ones first."""
+
+    def visit(value: Expr) -> Iterator[Expr]:
+        for reduction in outer_reductions(value):
+            yield from visit(reduction.args[0])
+            if all(var in body.indices for var in reduction.free if isinstance(var, Index)):
+                yield reduction
+
+    return list(dict.fromkeys(visit(body.value)))
+
+
+def row_reductions(body: Body) -> list[Expr]:
+    """The reductions that whole rows share, inner ones first."""
+    indices = live_indices(body)
+    return [each for each in point_reductions(body) if indices and indices[-1] not in each.free]
+
+
+def row_indices(body: Body) -> tuple[Index, ...]:
+    """The leading indices, up to the last that a reduction of whole rows depends on."""
+    indices, shared = live_indices(body), row_reductions(body)
+    used = [place + 1 for place, index in enumerate(indices) if any(index in each.free for each in shared)]
+    return indices[: max(used, default=0)]
+
+
+def _gathers(reduction: Expr, index: Index) -> int:
+    """How many of the reduction's loads would be gathers, with `index` along the lanes."""
+    return sum(indexing.stride_of(offset_of(load), index) not in (0, 1) for load in scalar.find("load", reduction))
+
+
+def is_along_rows(reduction: Expr) -> bool:
+    return not _gathers(reduction, reduction.indices[-1])
+
+
+def runs_along_memory(reduction: Expr, lane_index: Index) -> bool:
+    """Whether vectors along the reduction's innermost index would need fewer gathers than along `lane_index`."""
+    inner = reduction.indices[-1]
+    return estimate(inner.extent) >= _SHORTEST_VECTOR and _gathers(reduction, inner) < _gathers(reduction, lane_index)
+
+
+def factors(reduction: Expr) -> tuple[Expr, ...] | None:
+    """The two factors of a sum of products."""
+    term = reduction.args[0]
+    return term.args if reduction.detail == "add" and term.op == "mul" else None
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """A sum of products in which only one factor moves along the lanes, as in a matrix product or a convolution."""
+
+    reduction: Expr
+    left: Expr
+    """The factor that is broadcast."""
+    right: Expr
+    column: Index
+    rows: tuple[Index, ...]
+    """The indices that the right factor does not depend on."""
+    batch: tuple[Index, ...]
+
+    @property
+    def depth(self) -> Dim:
+        return symbolic.product(index.extent for index in self.reduction.indices)
+
+
+def as_contraction(body: Body) -> Contraction | None:
+    reduction = main_reduction(body)
+    pair = None if reduction is None else factors(reduction)
+    if reduction is None or pair is None:
+        return None
+    *others, column = live_indices(body)
+    right, left = pair if column in pair[0].free else reversed(pair)
+    if column in left.free:
+        return None
+    rows = tuple(index for index in others if index not in right.free)
+    return Contraction(reduction, left, right, column, rows, tuple(index for index in others if index not in rows))
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A factor that is one load, perhaps padded with a constant, under functions of it and of constants alone."""
+
+    load: Expr
+    padded: Expr
+    """The load with its padding: `branch(guard, load, fill)`, or the load itself."""
+
+    @property
+    def guards(self) -> list[Expr]:
+        return scalar.conjuncts(self.padded.args[0]) if self.padded.op == "branch" else []
+
+    @property
+    def fill(self) -> Expr:
+        return self.padded.args[2]
+
+    def stride(self, index: Index) -> Dim | None:
+        return indexing.stride_of(offset_of(self.load), index)
+
+
+def as_operand(factor: Expr) -> Operand | None:
+    node = factor
+    while node.op not in ("load", "branch"):
+        moving = [arg for arg in node.args if arg.op != "constant"]
+        if len(moving) != 1 or node.op == "reduce":
+            return None
+        node = moving[0]
+    operand = Operand(node.args[1], node) if node.op == "branch" else Operand(node, node)
+    if node.op == "branch" and (operand.fill.op != "constant" or any(each.op != "within" for each in operand.guards)):
+        return None
+    return operand if operand.load.op == "load" else None
+
+
+def is_long_run(index: Index) -> bool:
+    return isinstance(index.extent, int) and index.extent >= _SHORTEST_RUN
+
+
+def redirectable_operand(contraction: Contraction) -> Operand | None:
+    """The left operand, if it is padded, and whole runs of its innermost index are either padding or memory."""
+    operand, inner = as_operand(contraction.left), contraction.reduction.indices[-1]
+    if operand is None or not operand.guards or any(inner in guard.free for guard in operand.guards):
+        return None
+    return operand if is_long_run(inner) and operand.stride(inner) == 1 else None
+
+
+def split_guard(reduction: Expr) -> tuple[list[Expr], Expr]:
+    """Conditions, and a term that needs no padding, such that the reduction may skip wherever one of them fails."""
+    term = reduction.args[0]
+    pair = factors(reduction)
+    neutral = functions.identity(reduction.detail, term.dtype)
+    for part in pair or (term,):
+        operand = as_operand(part)
+        if operand and operand.guards and scalar.replace(part, {operand.padded: operand.fill}).is_constant(neutral):
+            return operand.guards, scalar.replace(term, {operand.padded: operand.load})
+    return [], term
+
+
+def work(body: Body) -> int:
+    """Roughly the scalar operations of one run of `body`."""
+    bound = {index for node in scalar.find("reduce", *body.roots) for index in node.indices}
+    return sum(
+        points(var for var in node.free if isinstance(var, Index) and (var in bound or var in body.indices))
+        * (functions.FUNCTIONS[node.op].cost if node.op in functions.FUNCTIONS else 1)
+        for node in scalar.walk(*body.roots)
+    ) + points(body.indices)
+
+
+def is_window(reduction: Expr, lane_index: Index) -> bool:
+    """Whether a reduction reads whole vectors, and at most has to skip padding."""
+    guards, term = split_guard(reduction)
+    loads = scalar.find("load", term)
+    return (
+        not scalar.find("branch", term)
+        and all(lane_index not in guard.free for guard in guards)
+        and all(indexing.stride_of(offset_of(load), lane_index) in (0, 1) for load in loads)
+    )

@@ -1,0 +1,57 @@
+"""Chooses the register tile of a contraction, from a cost model on the target's record."""
+
+from dataclasses import dataclass
+
+from aotc.compiler.structure import Contraction, estimate, points
+from aotc.compiler.targets import Target
+
+_MOST_ROWS = 8
+"""Each row may need a general register for its address."""
+_MOST_VECTORS = 8
+_FMAS_A_CYCLE = 2
+_LOADS_A_CYCLE = 2
+_FMA_LATENCY = 4
+_L2_BYTES_A_CYCLE = 32
+_LOAD_PRESSURE = 0.06
+"""The cycles that a load costs even when the multipliers are the limit."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The results that stay in registers through a whole sum. `columns` is also the width of a packed panel."""
+
+    rows: int
+    columns: int
+
+
+def choose_tile(contraction: Contraction, target: Target) -> Tile:
+    lanes = target.lanes(contraction.reduction.dtype)
+    row_count, column_count = points(contraction.rows), estimate(contraction.column.extent)
+    column_bytes = estimate(contraction.depth) * contraction.right.dtype.itemsize
+    spare = target.vector_registers - (1 if target.has_fma else 2)
+
+    def step(rows: int, vectors: int) -> float:
+        """The cycles of one step of the sum."""
+        if not rows or not vectors:
+            return 0
+        streaming = vectors * target.vector_bytes / _L2_BYTES_A_CYCLE
+        limit = max(rows * vectors / _FMAS_A_CYCLE, (rows + vectors) / _LOADS_A_CYCLE, _FMA_LATENCY, streaming)
+        return limit + _LOAD_PRESSURE * (rows + 2 * vectors)
+
+    def cycles(shape: tuple[int, int]) -> float:
+        rows, vectors = shape
+        row_tiles = ((rows, row_count // rows), (row_count % rows, 1))
+        panels = ((vectors, column_count // (vectors * lanes)), (-(-(column_count % (vectors * lanes)) // lanes), 1))
+        total = sum(step(r, v) * across * down for r, down in row_tiles for v, across in panels)
+        is_evicted = row_count > rows and vectors * lanes * column_bytes > target.l2_bytes // 2
+        return total * (1 + 0.05 * vectors if is_evicted else 1)
+
+    shapes = (
+        (rows, vectors)
+        for vectors in range(1, min(_MOST_VECTORS, -(-column_count // lanes)) + 1)
+        for rows in range(1, min(_MOST_ROWS, row_count) + 1)
+        if (rows + (rows > 1)) * vectors <= spare
+    )
+    rows, vectors = min(shapes, key=cycles)
+    is_narrow = isinstance(contraction.column.extent, int) and column_count < vectors * lanes
+    return Tile(rows, column_count if is_narrow else vectors * lanes)
