@@ -1,0 +1,86 @@
+"""Operators that read, make or change shapes."""
+
+import numpy as np
+import pytest
+
+import aotc
+from aotc.importer.onnx.model import import_onnx
+from tests.support.onnx_cases import Cases, single
+from tests.support.onnx_models import assert_same, check, compiled, fold, normal, parse, run_onnxruntime
+
+
+def test_free_sizes_survive_the_reshapes_of_attention():
+    model = parse(
+        """g (float[b,s,384] x) => (heads, rows, back, copied) {
+            front = Shape <end=2> (x)
+            split = Concat <axis=0> (front, tail)
+            heads = Reshape (x, split)
+            rows = Reshape (heads, flat)
+            whole = Shape (x)
+            back = Reshape (rows, whole)
+            copied = Reshape (heads, zeros) }""",
+        {"tail": [-1, 32], "flat": [-1, 384], "zeros": [0, 0, -1]},
+    )
+    with import_onnx(model) as program:
+        shapes = {name: tensor.shape for name, tensor in program.outputs.items()}
+    batch, length, *tail = shapes["heads"]
+    assert tail == [12, 32]
+    assert shapes["rows"] == (batch * length, 384)
+    assert shapes["back"] == shapes["copied"] == (batch, length, 384)
+
+
+def test_free_dimensions():
+    cases = Cases()
+    size = cases.add("Size", "x")
+    cases.add("Range", size, 1, -3)
+    cases.add("Range", np.float32(0.5), cases.add("Cast", size, to=1), np.float32(1.5))
+    cases.add("ConstantOfShape", cases.add("Shape", "x", start=-2))
+    cases.add("EyeLike", cases.add("Flatten", "x", axis=-1), k=1)
+    cases.add("Squeeze", cases.add("Unsqueeze", "x", [-1, 1]), [1])
+    cases.add("Expand", "x", [2, 1, 1, 1, 1])
+    cases.add("Tile", "x", [2, 1, 1, 3])
+    cases.add("Concat", "x", "x", "x", axis=-2)
+    cases.add("Transpose", "x")
+    for mode in ("DCR", "CRD"):
+        cases.add("SpaceToDepth", cases.add("DepthToSpace", "x", blocksize=2, mode=mode), blocksize=2)
+    inputs = [{"x": normal(*shape)} for shape in ((1, 8, 1, 1), (2, 8, 3, 5), (0, 8, 2, 3))]
+    check(cases.model(inputs[0], {"x": ["n", 8, "h", "w"]}), *inputs, references=[run_onnxruntime])
+
+
+def test_axes_as_attributes_in_old_opsets():
+    cases, inputs = Cases(9), {"x": normal(1, 3, 1, 2)}
+    cases.add("Squeeze", "x")
+    cases.add("Squeeze", "x", axes=[2])
+    cases.add("Unsqueeze", "x", axes=[4, 0])
+    cases.add("Flatten", "x", axis=4)
+    assert_same(fold(cases.model(inputs), inputs), run_onnxruntime(cases.model(inputs), inputs))
+
+
+def test_a_shape_that_arrives_in_the_run():
+    x = normal(2, 3, 4)
+    model, named = single("Reshape", x, [1, 1, 1])
+    session = compiled(model)
+    for shape in ([4, 3, 2], [0, -1, 2], [-1, 0, 0], [1, 24, -1]):
+        assert_same(session(named(x, shape)), run_onnxruntime(model, named(x, shape)))
+    for shape in ([5, 1, 1], [-1, -1, 2], [-2, -3, 4], [5, -1, 1], [2**62, 4, 6]):
+        with pytest.raises(aotc.Error):
+            session(named(x, shape))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "operands", "problem"),
+    [
+        ("Reshape", [[4, -1]], "element counts"),
+        ("Reshape", [[2, 3, 0]], "no axis"),
+        ("Squeeze", [[0]], "cannot be squeezed"),
+        ("Unsqueeze", [[1, -3]], "named twice"),
+        ("Unsqueeze", [[3]], "out of range"),
+        ("Expand", [[2, 2]], "do not broadcast"),
+        ("Tile", [[1, -1]], "negative"),
+    ],
+)
+def test_invalid_nodes_are_refused(op_type, operands, problem):
+    cases = Cases()
+    cases.add(op_type, "x", *operands)
+    with pytest.raises(aotc.Error, match=problem):
+        aotc.compile(cases.model({"x": normal(2, 3)}))
