@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import onnx
 from onnx.defs import OpSchema
 
-from aotc.errors import UnsupportedError
+from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.onnx.ordering import subgraphs
 from aotc.ir.tensor import Tensor
 
@@ -25,7 +25,10 @@ def standard_body(
     if version in dependent:
         types = [_type_of(each).SerializeToString() for each in inputs]
         types += [b""] * (len(node.input) - len(types))
-        data = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)  # type: ignore[attr-defined]
+        try:
+            data = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)  # type: ignore[attr-defined]
+        except (onnx.shape_inference.InferenceError, RuntimeError, ValueError) as error:
+            raise ModelError(str(error)) from error
     else:
         data = schema.get_function_with_opset_version(version)  # type: ignore[attr-defined]
     body: onnx.FunctionProto = onnx.FunctionProto.FromString(data)

@@ -107,6 +107,11 @@ def test_malformed_graphs(body, message):
         import_onnx(parse(f"g (float[2] x, int64[2] i) => (y) {{ {body} }}"))
 
 
+def test_attributes_for_which_onnx_cannot_write_a_body():
+    with pytest.raises(ModelError, match=r"Pack:y.*bits must be"):
+        import_onnx(parse("g (uint8[8] x) => (y) { y = Pack <bits = 99> (x) }", opset=29))
+
+
 def test_opsets_outside_the_range():
     with pytest.raises(UnsupportedError, match="before opset 7"):
         import_onnx(parse("g (float[2] x) => (y) { y = Add (x, x) }", opset=6))
