@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from aotc.compiler.observer import Observer
-from aotc.compiler.pipeline import compile_program
+from aotc.pipeline import compile_program
 from aotc.compiler.targets import find_target
 from aotc.errors import Error
 from aotc.importer.front_ends import Model, import_model
