@@ -88,3 +88,9 @@ def test_a_write_past_the_end_of_a_cache_fails_the_run():
     for starts in ([3, 0], [0, -1]):
         with pytest.raises(aotc.Error, match="out of range"):
             session(named(cache, update, starts))
+
+
+def test_a_scatter_into_nothing_is_refused():
+    model, _ = single("ScatterND", normal(0, 3), [[0]], normal(1, 3))
+    with pytest.raises(aotc.Error, match="out of range"):
+        aotc.compile(model)

@@ -84,3 +84,18 @@ def test_invalid_nodes_are_refused(op_type, operands, problem):
     cases.add(op_type, "x", *operands)
     with pytest.raises(aotc.Error, match=problem):
         aotc.compile(cases.model({"x": normal(2, 3)}))
+
+
+def test_a_range_whose_span_overflows_fails_the_run():
+    model, named = single("Range", 0, 0, 0)
+    session = compiled(model)
+    assert_same(session(named(2**62, -5, -(2**61))), {"Range_0_0": np.array([2**62, 2**61, 0])})
+    for operands in ((-(2**63), 2**63 - 1, 2**62), (0, -(2**63), -(2**62)), (0, 1, 0)):
+        with pytest.raises(aotc.Error):
+            session(named(*operands))
+
+
+def test_a_size_cannot_be_inferred_beside_a_zero_from_the_run():
+    model, named = single("Reshape", normal(0, 3), [0, -1])
+    with pytest.raises(aotc.Error, match="cannot be worked out"):
+        compiled(model)(named(normal(0, 3), [0, -1]))

@@ -126,6 +126,9 @@ def _scatter(node: Node, x: Tensor, shape: Shape, address: Addressing, updates: 
     _require_shape(updates.shape, shape, "the updates")
     if updates.dtype != x.dtype:
         raise ModelError(f"the updates {updates} must have the type of the data {x}")
+    # An empty result needs no kernel, so none would check the indices.
+    has_room = symbolic.maximum(symbolic.less(0, x.size), symbolic.equal(updates.size, 0))
+    sizes.require(has_room, "an index is out of range, as the data is empty")
     if reduction == "mean":
         return _scatter_mean(x, address, updates)
     if reduction not in ("none", "add", "mul", "min", "max"):

@@ -97,6 +97,7 @@ def reduce_axes(node: Node, x: Tensor, operand: Tensor | None = None) -> Tensor:
 
 def _extreme_position(x: Tensor, axis: int, reduction: str, *, last: bool = False) -> Tensor:
     """Where the least or the greatest element lies along an axis, which is kept. A NaN beats any number."""
+    sizes.require(symbolic.less(x.shape[axis], symbolic.MAX_SIZE + 1), f"axis {axis} is too long")
     extreme = graph.reduce(reduction, x, [axis])
 
     def candidate(*position: Dim) -> Expr:

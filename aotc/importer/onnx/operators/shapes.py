@@ -11,7 +11,7 @@ from aotc.importer.onnx.node import Node, dtype_of
 from aotc.importer.onnx.operands import only_dim, only_element
 from aotc.importer.onnx.table import operator
 from aotc.ir import graph, scalar, sizes, symbolic
-from aotc.ir.symbolic import MAX_SIZE, Dim
+from aotc.ir.symbolic import MAX_SIZE, Dim, Sym
 from aotc.ir.tensor import Tensor
 
 
@@ -58,7 +58,7 @@ def _inferred_size(shape: Sequence[Dim], stated: Sequence[Dim], is_needed: Dim) 
     if 0 in stated and 0 in shape:
         shape, stated = ([dim for dim in dims if dim != 0] for dims in (shape, stated))
     whole, part = symbolic.product(shape), symbolic.product(stated)
-    if symbolic.exact_quotient(whole, part) is None:
+    if whole == 0 or symbolic.exact_quotient(whole, part) is None:
         sizes.require(1 - is_needed * symbolic.equal(part, 0), "the size -1 cannot be worked out beside a size of 0")
     return whole // part
 
@@ -135,6 +135,10 @@ def range_(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
         return _float_range(node, start, limit, delta)
     first, end, step = (only_dim(node, each) for each in (start, limit, delta))
     sizes.require(1 - symbolic.equal(step, 0), "the delta must not be zero")
+    for low, high in ((first, end), (end, first)):
+        if isinstance(high - low, Sym) and not symbolic.proves(high - low, 2**63 - 1):
+            has_wrapped = symbolic.less(low, high) * symbolic.less(high - low, 0)
+            sizes.require(1 - has_wrapped, "the distance from the start to the limit must fit in int64")
     count = sizes.as_size(symbolic.maximum(-((first - end) // step), 0), "the length of the range")
     return graph.compute([count], lambda at: scalar.index(first + at * step).cast(start.dtype))
 
