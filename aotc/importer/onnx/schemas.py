@@ -34,6 +34,8 @@ def find_schema(domain: str, op_type: str, opset: int) -> OpSchema | None:
 
 
 def check_node(node: onnx.NodeProto, schema: OpSchema, inputs: Sequence[Tensor | None]) -> None:
+    """`inputs` ends with the last that is given, though the node may list empty names after it."""
+    inputs = [*inputs, *[None] * (min(len(node.input), schema.min_input) - len(inputs))]
     _check_age(schema)
     _check_count("inputs", len(inputs), schema.min_input, schema.max_input)
     _check_count("outputs", len(node.output), schema.min_output, schema.max_output)

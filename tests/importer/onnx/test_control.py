@@ -128,3 +128,21 @@ def test_scan_in_opset_8_has_a_batch_and_lengths():
     x = np.float32([[1, 2, 3], [4, 5, 6]])[..., None]
     outputs = run(parse(text, opset=8), {"lengths": np.array([3, 2]), "s": np.zeros((2, 1), np.float32), "x": x})
     assert_same(outputs, {"last": np.float32([[6], [9]]), "sums": np.float32([[3, 5, 6], [5, 9, 0]])[..., None]})
+
+
+def test_no_rounds_leave_the_state_and_empty_stacks():
+    text = """g (float[2] s, float[n,2] x, int64 trips) => (last, rows, kept, stack) {
+        last, rows = Scan <num_scan_inputs=1, body = a (float[2] p, float[2] u) => (q, r) {
+            q = Add (p, u)  r = Neg (q) }> (s, x)
+        kept, stack = Loop (trips, yes, s) <body = b (int64 i, bool go, float[2] v) => (again, w, row) {
+            again = Identity (go)  w = Neg (v)  row = Abs (v) }> }"""
+    s, none = normal(2), normal(0, 2)
+    for shapes in ({}, {"x": (0, 2)}):
+        outputs = run(parse(text, CONSTANTS), {"s": s, "x": none, "trips": np.array(0)}, shapes=shapes)
+        assert_same(outputs, {"last": s, "rows": none, "kept": s, "stack": none})
+
+
+def test_a_trip_count_alone_overrides_the_condition_of_the_body():
+    text = """g (int64 trips) => (stack) {
+        stack = Loop (trips, "") <body = b (int64 i, bool go) => (stop, row) { stop = Not (go)  row = Neg (i) }> }"""
+    assert run(parse(text), {"trips": np.array(3)})["stack"].tolist() == [0, -1, -2]

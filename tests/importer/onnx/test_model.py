@@ -92,6 +92,7 @@ def test_unsorted_nodes_are_sorted_and_named_and_dead_ones_dropped():
         ("y = Add (x)", r"node 'Add:y' \(Add\): it has 1 inputs"),
         ("y, z = Neg (x)", "2 outputs"),
         ('y = Add ("", x)', "'A' is missing"),
+        ('y = Add (x, "")', "'B' is missing"),
         ("y = Add (x, i)", "'B' has type int64"),
         ("y = Sqrt (i)", "cannot have type int64"),
         ("y = Elu <alpha = 1> (x)", "must be of type FLOAT"),

@@ -64,3 +64,10 @@ def test_only_the_recurrent_product_is_in_the_loop():
         (loop,) = [op for op in program.block if op.name == "host.loop"]
         inside = [op.name for op in loop.regions[0].blocks[0]]
     assert (inside.count("graph.matmul"), inside.count("graph.transpose")) == (1, 0)
+
+
+def test_half_precision_without_the_optional_inputs():
+    inputs = {"x": normal(7, 2, FEATURES, dtype=np.float16)}
+    weights = {name: normal(1, 4 * HIDDEN, size, dtype=np.float16) for name, size in [("W", FEATURES), ("R", HIDDEN)]}
+    node = make_node("LSTM", ["x", "W", "R"], ["", "h", "c"], hidden_size=HIDDEN)
+    check(from_nodes([node], inputs, weights), inputs, references=[run_onnxruntime])
