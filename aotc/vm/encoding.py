@@ -138,10 +138,11 @@ class _Encoder:
     def _symbol_value(self, op: ir.OpView) -> Scalar:
         if isinstance(op, dialects.Bind):
             return self.values.dim(dim_attribute(op, "value"))
+        result = self.code.scalar()  # Never shared: each seed is new, and memory may have changed since the last load.
         if isinstance(op, dialects.Seed):
-            return self.values.scalar(Op.SEED)
-        result = self.code.scalar()  # Never shared: the memory may have changed since the last load.
-        self.code.emit(Op.LOAD, result, self._buffer(op.operands[0]), self.values.dim(attribute(op, "offset")))
+            self.code.emit(Op.SEED, result)
+        else:
+            self.code.emit(Op.LOAD, result, self._buffer(op.operands[0]), self.values.dim(attribute(op, "offset")))
         return result
 
     def _if(self, op: ir.OpView) -> None:

@@ -69,12 +69,21 @@ def _softmax(result: Tensor) -> Tensor | None:
     return None
 
 
+def _reduced_widely(tensor: Tensor, reduction: str) -> tuple[Tensor, tuple[int, ...]] | None:
+    """Like `reduced`, but a narrow float may have been widened for the reduction."""
+    found = reduced((arguments(tensor, "cast") or [tensor])[0], reduction)
+    if found is None or found[0].dtype == tensor.dtype:
+        return found
+    narrow = arguments(found[0], "cast") if found[0].dtype == dtypes.arithmetic_type(tensor.dtype) else []
+    return (narrow[0], found[1]) if narrow and narrow[0].dtype == tensor.dtype else None
+
+
 def _log_softmax(result: Tensor) -> Tensor | None:
     terms = arguments(result, "sub")
     logarithm = arguments(terms[1], "log") if terms else []
-    total = reduced(logarithm[0], "add") if logarithm else None
+    total = _reduced_widely(logarithm[0], "add") if logarithm else None
     difference = arguments(terms[0], "sub") if total and arguments(total[0], "exp") == terms[:1] else []
-    if total and difference and reduced(difference[1], "max") == (difference[0], total[1]):
+    if total and difference and _reduced_widely(difference[1], "max") == (difference[0], total[1]):
         return logarithms.log_softmax(difference[0], total[1])
     return None
 

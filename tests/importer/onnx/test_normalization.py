@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.onnx_models import assert_same, check, fold, normal, parse, run_onnxruntime
+from tests.support.onnx_models import assert_same, check, fold, normal, parse, run, run_onnxruntime
 
 
 @pytest.mark.parametrize("opset", [7, 11, 13])
@@ -20,6 +20,15 @@ def test_softmax_flattens_before_opset_13(opset, attribute):
 def test_log_softmax_with_tied_peaks_and_masked_classes():
     outputs = fold(parse("g (float[3] x) => (y) { y = LogSoftmax (x) }"), {"x": np.float32([4, -np.inf, 4])})
     assert_same(outputs, {"y": np.float32([-np.log(2), -np.inf, -np.log(2)])})
+
+
+@pytest.mark.parametrize(("name", "dtype", "gap"), [("float", np.float32, 20), ("float16", np.float16, 9)])
+def test_spelled_out_log_softmax_keeps_small_results(name, dtype, gap):
+    model = parse(
+        f"""g ({name}[2] x) => (y) {{
+            m = ReduceMax (x)  s = Sub (x, m)  e = Exp (s)  t = ReduceSum (e)  l = Log (t)  y = Sub (s, l) }}"""
+    )
+    assert_same(run(model, {"x": dtype([gap, 0])}), {"y": dtype([-np.exp(-gap), -gap])}, atol=0)
 
 
 def test_free_sizes():
