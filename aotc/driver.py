@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from aotc.compiler.observer import Observer
-from aotc.pipeline import compile_program
 from aotc.compiler.targets import find_target
 from aotc.errors import Error
 from aotc.importer.front_ends import Model, import_model
 from aotc.packaging.bundle import Bundle
+from aotc.pipeline import compile_program
 from aotc.runtime import cpu_has, host_architecture
 
 
