@@ -28,8 +28,9 @@ def test_distributions():
 
 
 def test_each_round_and_run_draws_anew_and_the_seed_repeats_them():
-    text = """g (int64 rounds) => (y) { y = Loop (rounds, always) <body = b (int64 i, bool go) => (bool on, float[4] r) {
-        on = Identity (go)  r = RandomUniform <shape=[4]> () }> }"""
+    text = """g (int64 rounds) => (y) {
+        y = Loop (rounds, always) <body = b (int64 i, bool go) => (bool on, float[4] r) {
+            on = Identity (go)  r = RandomUniform <shape=[4]> () }> }"""
     bundle = aotc.compile(parse(text, {"always": np.True_}))
     sessions = [aotc.load(bundle, seed=seed) for seed in (1, 1, 2)]
     first, again, other = ([each.run({"rounds": np.array(3)})["y"] for _ in range(2)] for each in sessions)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from aotc import dtypes
 from aotc.errors import ModelError
-from aotc.importer.onnx import windows
+from aotc.importer.onnx import axes, windows
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.table import operator
 from aotc.importer.onnx.tensors import mean, require_rank, square, widen
 from aotc.importer.onnx.windows import Slide
-from aotc.ir import graph, indexing, scalar, sizes, symbolic
+from aotc.ir import graph, indexing, scalar, symbolic
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim
 from aotc.ir.tensor import Tensor
@@ -116,15 +116,16 @@ def global_max_pool(node: Node, x: Tensor) -> Tensor:
     return graph.reduce("max", x, _spatial_axes(x))
 
 
+def _unpooled_shape(node: Node, x: Tensor) -> list[Dim]:
+    window = _window(node, x)
+    strides, pads = windows.per_axis(node, "strides", len(window), 1), windows.explicit_pads(node, len(window))
+    steps = zip(x.shape[2:], window, strides, pads, strict=True)
+    return [*x.shape[:2], *((count - 1) * stride + taps - sum(pad) for count, taps, stride, pad in steps)]
+
+
 @operator("MaxUnpool")
 def max_unpool(node: Node, x: Tensor, indices: Tensor, output_shape: Tensor | None = None) -> Tensor:
-    window = _window(node, x)
-    rank = len(window)
-    axes = zip(
-        x.shape[2:], window, windows.per_axis(node, "strides", rank, 1), windows.explicit_pads(node, rank), strict=True
-    )
-    image = [sizes.as_size((count - 1) * stride + taps - sum(pads), "a size") for count, taps, stride, pads in axes]
-    shape = [*x.shape[:2], *image]
+    shape = axes.as_shape(_unpooled_shape(node, x) if output_shape is None else node.dims(output_shape))
     values, places = (graph.reshape(each, [x.size]) for each in (x, indices))
     size = symbolic.product(shape)
 
@@ -133,10 +134,4 @@ def max_unpool(node: Node, x: Tensor, indices: Tensor, output_shape: Tensor | No
         return [places[at]], values[at], scalar.branch(scalar.within(places[at], size), True, fault)
 
     zeros = graph.broadcast_to(graph.constant(0, x.dtype), [size])
-    y = graph.reshape(graph.update(zeros, [x.size], store, ordered=True), shape)
-    if output_shape is None:
-        return y
-    wanted = [sizes.as_size(dim, "a size") for dim in node.dims(output_shape)]
-    if len(wanted) != x.rank:
-        raise ModelError(f"'output_shape' must have {x.rank} values, not {len(wanted)}")
-    return graph.compute(wanted, lambda *position: y.padded(position))
+    return graph.reshape(graph.update(zeros, [x.size], store, ordered=True), shape)
