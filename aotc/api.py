@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def compile(
     model: "Model",
-    target: str = "host",
+    target: str | Sequence[str] = "host",
     *,
     shapes: Mapping[str, Sequence[int]] | None = None,
     bounds: Mapping[str, int] | None = None,
@@ -23,7 +23,8 @@ def compile(
 
     Args:
         model: the path of an ONNX file, or an `onnx.ModelProto`.
-        target: a name that `aotc targets` lists. `host` is the best one for this machine.
+        target: a name that `aotc targets` lists. `host` is the best one for this machine. A list of names gives
+            one bundle with a variant for each, of which the runtime picks the best that its CPU can run.
         shapes: the shapes of inputs, by name. They pin dimensions that the model leaves free.
         bounds: the largest sizes of free dimensions, by name. They let memory be planned at compile time.
         outputs: the tensors to compute, by name, in place of the model's own outputs.

@@ -1,19 +1,21 @@
 """Takes a model through its front end and the compiler, for the Python API and the command line alike."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 from aotc.compiler.observer import Observer
-from aotc.compiler.targets import find_target
+from aotc.compiler.targets import find_targets
 from aotc.errors import Error
 from aotc.importer.front_ends import Model, import_model
 from aotc.packaging.bundle import Bundle
+from aotc.packaging.writer import write_bundle
 from aotc.pipeline import compile_program
 from aotc.runtime import cpu_has, host_architecture
 
 
 def compile_model(
     model: Model,
-    target: str = "host",
+    target: str | Sequence[str] = "host",
     *,
     shapes: Mapping[str, Sequence[int]] | None = None,
     bounds: Mapping[str, int] | None = None,
@@ -21,17 +23,45 @@ def compile_model(
     observer: Observer | None = None,
 ) -> Bundle:
     """`aotc.compile`, with an observer that hears of each phase."""
-    _check_arguments(target, shapes=shapes, bounds=bounds)
+    _check_tables(shapes=shapes, bounds=bounds)
     observer = observer or Observer()
-    found = find_target(target, host_architecture(), cpu_has)
-    observer.phase("import")
-    program = import_model(model, shapes=shapes, bounds=bounds, outputs=outputs)
-    return compile_program(program, found, observer)
+    targets = find_targets(_target_names(target), host_architecture(), cpu_has)
+    compiled = []
+    for each in targets:
+        watcher = _VariantObserver(observer, each.name) if len(targets) > 1 else observer
+        watcher.phase("import")  # Again for each target, since a compile uses the program up.
+        program = import_model(model, shapes=shapes, bounds=bounds, outputs=outputs)
+        compiled.append(compile_program(program, each, watcher))
+    observer.phase("package")
+    variants = tuple(variant for each in compiled for variant in each.variants)
+    return write_bundle(dataclasses.replace(compiled[0], variants=variants))
 
 
-def _check_arguments(target: object, **tables: object) -> None:
-    if not isinstance(target, str):
-        raise Error(f"target must be a name such as 'host', not {target!r}")
+class _VariantObserver(Observer):
+    """Says which of several targets a phase or a dump belongs to."""
+
+    def __init__(self, observer: Observer, target: str) -> None:
+        self.wants_dumps = observer.wants_dumps
+        self._observer, self._target = observer, target
+
+    def phase(self, name: str) -> None:
+        self._observer.phase(f"{self._target}: {name}")
+
+    def progress(self, done: int, total: int) -> None:
+        self._observer.progress(done, total)
+
+    def dump(self, file_name: str, text: str) -> None:
+        self._observer.dump(f"{self._target}.{file_name}", text)
+
+
+def _target_names(target: object) -> Sequence[str]:
+    names = [target] if isinstance(target, str) else target
+    if not isinstance(names, Sequence) or not names or not all(isinstance(name, str) for name in names):
+        raise Error(f"target must be a name such as 'host', or a list of names, not {target!r}")
+    return names
+
+
+def _check_tables(**tables: object) -> None:
     for name, table in tables.items():
         if table is not None and not isinstance(table, Mapping):
             raise Error(f"{name} must be a dict whose keys are names, not {table!r}")

@@ -1,4 +1,4 @@
-"""The way from an imported program to a bundle."""
+"""The way from an imported program to one variant of a bundle."""
 
 from aotc.compiler.observer import Observer
 from aotc.compiler.passes import device_phases, run_passes
@@ -8,12 +8,10 @@ from aotc.hal.cpu import build_kernels, set_work_items
 from aotc.hal.planning import plan_memory
 from aotc.ir.program import Program
 from aotc.packaging import program as packaged
-from aotc.packaging.bundle import Bundle
-from aotc.packaging.writer import write_bundle
 from aotc.vm.encoding import encode
 
 
-def compile_program(program: Program, target: Target, observer: Observer) -> Bundle:
+def compile_program(program: Program, target: Target, observer: Observer) -> packaged.Program:
     """This uses `program` up."""
     dumps = 0
 
@@ -37,7 +35,6 @@ def compile_program(program: Program, target: Target, observer: Observer) -> Bun
         run_passes(program, (bufferize, plan_memory))
         dump("plan", program)
         host = encode(program, {name: entry for entry, name in enumerate(code.launches)})
-    observer.phase("package")
     variant = packaged.Variant(
         target=target.name,
         architecture=target.architecture,
@@ -49,4 +46,4 @@ def compile_program(program: Program, target: Target, observer: Observer) -> Bun
         dispatches=host.dispatches,
         weights=host.weights,
     )
-    return write_bundle(packaged.Program(host.inputs, host.outputs, (variant,)))
+    return packaged.Program(host.inputs, host.outputs, (variant,))

@@ -19,7 +19,7 @@ _DIFFERENT = 3  # Statuses 1 and 2 are a refusal and a wrong flag.
 @click.argument("model", type=options.PATH)
 @click.argument("bundle", type=options.PATH, required=False)
 @options.inputs
-@options.target
+@options.targets
 @options.shapes
 @options.bounds
 @options.outputs
@@ -35,7 +35,7 @@ def check(
     model: Path,
     bundle: Path | None,
     inputs: list[str],
-    target: str | None,
+    targets: tuple[str, ...],
     shapes: Shapes,
     bounds: dict[str, int],
     outputs: list[str],
@@ -50,9 +50,9 @@ def check(
     """
     from aotc.cli.reference import reference_outputs
 
-    if bundle is not None and (target or bounds or outputs):
+    if bundle is not None and (targets or bounds or outputs):
         raise click.UsageError("--target, --bound and --outputs apply to compiling, so they cannot go with a bundle")
-    session = load(bundle or compile_with_progress(model, target, shapes, bounds, outputs), threads=threads, seed=seed)
+    session = load(bundle or compile_with_progress(model, targets, shapes, bounds, outputs), threads=threads, seed=seed)
     if bundle is None:  # They are pinned now, and may name an input that --outputs has dropped.
         shapes = {spec.name: shapes[spec.name] for spec in session.inputs if spec.name in shapes}
     given = gather_inputs(session.inputs, inputs, shapes, seed)

@@ -15,7 +15,7 @@ from aotc.packaging.reader import read_program
 @click.command()
 @click.argument("model", type=options.PATH)
 @click.option("-o", "--output", type=options.PATH, required=True, metavar="OUT.aotc", help="The bundle to write.")
-@options.target
+@options.targets
 @options.shapes
 @options.bounds
 @options.outputs
@@ -23,7 +23,7 @@ from aotc.packaging.reader import read_program
 def compile(
     model: Path,
     output: Path,
-    target: str | None,
+    targets: tuple[str, ...],
     shapes: Shapes,
     bounds: dict[str, int],
     outputs: list[str],
@@ -32,7 +32,7 @@ def compile(
     """Compile an ONNX model into a bundle."""
     options.check_destination(output, [model])
     start = time.perf_counter()
-    bundle = compile_with_progress(model, target, shapes, bounds, outputs, dump_ir)
+    bundle = compile_with_progress(model, targets, shapes, bounds, outputs, dump_ir)
     bundle.save(output)
     say(f"Wrote {output} in {time.perf_counter() - start:.1f} s")
     say(f"  size    {size_text(bundle.data.nbytes)}")
@@ -43,7 +43,7 @@ def compile(
 
 def compile_with_progress(
     model: Path,
-    target: str | None,
+    targets: tuple[str, ...],
     shapes: Shapes,
     bounds: dict[str, int],
     outputs: list[str],
@@ -54,5 +54,5 @@ def compile_with_progress(
     with reporting(dump_directory) as observer:
         from aotc.driver import compile_model  # Slow enough that the user should see the progress bar first.
 
-        name = "host" if target is None else target
-        return compile_model(model, name, shapes=shapes, bounds=bounds, outputs=outputs or None, observer=observer)
+        names = targets or "host"
+        return compile_model(model, names, shapes=shapes, bounds=bounds, outputs=outputs or None, observer=observer)

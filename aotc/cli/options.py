@@ -54,12 +54,6 @@ def _names(_context: click.Context, _parameter: click.Parameter, texts: Sequence
     return [name.replace(r"\,", ",") for text in texts for name in re.split(r"(?<!\\),", text)]
 
 
-def _one_target(_context: click.Context, _parameter: click.Parameter, names: Sequence[str]) -> str | None:
-    if len(names) > 1:
-        raise click.BadParameter("a bundle is compiled for one target; compile once for each")
-    return names[0] if names else None
-
-
 def check_destination(destination: Path, sources: Iterable[Path]) -> None:
     """Refuses, before any slow work, an output file that cannot be written or would replace what is being read."""
     if destination.is_dir():
@@ -70,12 +64,12 @@ def check_destination(destination: Path, sources: Iterable[Path]) -> None:
         raise Error(f"will not overwrite {destination}, which this command reads; name another file")
 
 
-target = click.option(
+targets = click.option(
     "--target",
+    "targets",
     metavar="NAME",
     multiple=True,
-    callback=_one_target,
-    help="A name from `aotc targets`. The default, host, is the best one for this machine.",
+    help="A name from `aotc targets`. Repeat it for a bundle of several. The default is this machine's best.",
 )
 shapes = click.option(
     "--shape",

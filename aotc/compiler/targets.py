@@ -2,12 +2,25 @@
 
 import dataclasses
 import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from aotc.dtypes import DType
 from aotc.errors import Error
 
 _KIB = 1024
+_MIB = 1024 * _KIB
+
+
+@dataclasses.dataclass(frozen=True)
+class Emulator:
+    """A QEMU that has a target's features and no more, so that it catches any instruction beyond them."""
+
+    program: str
+    options: tuple[str, ...]
+    boot_address: int = 0
+    """Where an emulated board has its vector table."""
+    ram_address: int = 0
+    ram_bytes: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +41,12 @@ class Target:
     index_bits: int = 64
     l1_bytes: int = 32 * _KIB
     l2_bytes: int = 512 * _KIB
+    has_fpu: bool = True
+    emulator: Emulator | None = None
+
+    @property
+    def is_bare_metal(self) -> bool:
+        return "freestanding" in self.triple
 
     def lanes(self, dtype: DType) -> int:
         """The elements in one vector. Narrow types are computed as if they were 32 bits wide."""
@@ -45,6 +64,7 @@ _X86_V2 = Target(
     vector_registers=16,
     has_fma=False,
     l2_bytes=256 * _KIB,
+    emulator=Emulator("qemu-x86_64", ("-cpu", "Nehalem")),
 )
 _X86_V3 = dataclasses.replace(
     _X86_V2,
@@ -55,6 +75,7 @@ _X86_V3 = dataclasses.replace(
     vector_bytes=32,
     has_fma=True,
     l2_bytes=512 * _KIB,
+    emulator=Emulator("qemu-x86_64", ("-cpu", "max")),
 )
 _X86_V4 = dataclasses.replace(
     _X86_V3,
@@ -65,6 +86,7 @@ _X86_V4 = dataclasses.replace(
     vector_bytes=64,
     vector_registers=32,
     l2_bytes=1024 * _KIB,
+    emulator=None,  # QEMU has no AVX-512.
 )
 _AARCH64 = Target(
     name="aarch64",
@@ -76,22 +98,190 @@ _AARCH64 = Target(
     vector_bytes=16,
     vector_registers=32,
     has_nan_minmax=True,
+    emulator=Emulator("qemu-aarch64", ("-cpu", "cortex-a53")),
+)
+_AARCH64_DOTPROD = dataclasses.replace(
+    _AARCH64,
+    name="aarch64-dotprod",
+    description="64-bit Arm with NEON and int8 dot products",
+    cpu=f"{_AARCH64.cpu}+dotprod",
+    features=(*_AARCH64.features, "dotprod"),
+    l1_bytes=64 * _KIB,
+    emulator=Emulator("qemu-aarch64", ("-cpu", "cortex-a76")),
+)
+_ARMV7 = Target(
+    name="armv7",
+    description="32-bit Arm Linux with NEON and VFPv4",
+    architecture="arm",
+    triple="arm-linux-eabihf",
+    cpu="cortex_a7",
+    features=("neon", "vfp4", "hwdiv-arm"),
+    vector_bytes=16,
+    vector_registers=16,
+    has_nan_minmax=True,
+    index_bits=32,
+    emulator=Emulator("qemu-arm", ("-cpu", "cortex-a7")),
+)
+_RISCV64 = Target(
+    name="riscv64",
+    description="64-bit RISC-V (RV64GC)",
+    architecture="riscv64",
+    triple="riscv64-linux-none",
+    cpu="baseline_rv64",
+    features=("m", "a", "f", "d", "c"),
+    vector_bytes=4,
+    vector_registers=32,
+    emulator=Emulator("qemu-riscv64", ("-cpu", "rv64")),
+)
+_RISCV64_V = [
+    dataclasses.replace(
+        _RISCV64,
+        name=f"riscv64-v{vlen}",
+        description=f"64-bit RISC-V with RVV 1.0 vectors of at least {vlen} bits",
+        cpu=f"{_RISCV64.cpu}+v+zvl{vlen}b",
+        features=(*_RISCV64.features, "v", f"zvl{vlen}b"),
+        vector_bytes=vlen // 8,
+        emulator=Emulator("qemu-riscv64", ("-cpu", f"rv64,v=true,vlen={vlen},vext_spec=v1.0")),
+    )
+    for vlen in (128, 256, 512)
+]
+
+
+def _board(machine: str, *options: str, boot: int = 0, ram: int, ram_bytes: int = 16 * _MIB) -> Emulator:
+    return Emulator("qemu-system-arm", ("-M", machine, *options), boot, ram, ram_bytes)
+
+
+_CORTEX_M0PLUS = Target(
+    name="cortex-m0plus",
+    description="Cortex-M0+ or M0, bare metal",
+    architecture="arm",
+    triple="thumb-freestanding-eabi",
+    cpu="cortex_m0plus",
+    features=("mclass",),
+    vector_bytes=4,
+    vector_registers=8,
+    has_fma=False,
+    index_bits=32,
+    has_fpu=False,
+    emulator=_board("microbit", "-global", f"nrf51-soc.sram-size={16 * _MIB}", ram=0x2000_0000),
+)
+_CORTEX_M4 = Target(
+    name="cortex-m4",
+    description="Cortex-M4 with DSP instructions and an FPU, bare metal",
+    architecture="arm",
+    triple="thumb-freestanding-eabihf",
+    cpu="cortex_m4+vfp4d16sp",
+    features=("mclass", "thumb2", "dsp", "vfp4d16sp"),
+    vector_bytes=4,
+    vector_registers=32,
+    index_bits=32,
+    emulator=_board("mps2-an386", ram=0x2100_0000),
+)
+_CORTEX_M7 = dataclasses.replace(
+    _CORTEX_M4,
+    name="cortex-m7",
+    description="Cortex-M7 with DSP instructions and an FPU, bare metal",
+    cpu="cortex_m7+fp_armv8d16sp",  # Not every M7 has double precision.
+    features=(*_CORTEX_M4.features, "fp-armv8d16sp"),
+    emulator=_board("mps2-an500", ram=0x6000_0000),
+)
+_CORTEX_M33 = dataclasses.replace(
+    _CORTEX_M4,
+    name="cortex-m33",
+    description="Cortex-M33 with DSP instructions and an FPU, bare metal",
+    cpu="cortex_m33+dsp+fp_armv8d16sp",
+    features=(*_CORTEX_M7.features, "v8m.main"),
+    emulator=_board("mps2-an505", boot=0x1000_0000, ram=0x8000_0000),
+)
+_CORTEX_M55 = dataclasses.replace(
+    _CORTEX_M4,
+    name="cortex-m55",
+    description="Cortex-M55 or M85 with Helium for integers and floats, bare metal",
+    cpu="cortex_m55+mve_fp",
+    features=(*_CORTEX_M33.features, "mve", "mve.fp"),
+    vector_bytes=16,
+    vector_registers=8,
+    emulator=_board("mps3-an547", ram=0x6000_0000, ram_bytes=512 * _MIB),
 )
 
-TARGETS = {target.name: target for target in (_X86_V2, _X86_V3, _X86_V4, _AARCH64)}
-"""Within an architecture, each is faster than the one before."""
+
+def _soft_float(target: Target, cpu: str, *features: str) -> Target:
+    """For a chip without the FPU, or firmware built with -mfloat-abi=soft."""
+    return dataclasses.replace(
+        _CORTEX_M0PLUS,
+        name=f"{target.name}-soft",
+        description=f"{target.name} with the soft-float ABI: it uses no FPU or vector register",
+        cpu=cpu,
+        features=("mclass", "thumb2", "dsp", *features),
+        vector_registers=14,
+        emulator=target.emulator,
+    )
+
+
+TARGETS = {
+    target.name: target
+    for target in (
+        *(_X86_V2, _X86_V3, _X86_V4),
+        *(_AARCH64, _AARCH64_DOTPROD, _ARMV7, _RISCV64, *_RISCV64_V),
+        _CORTEX_M0PLUS,
+        _soft_float(_CORTEX_M4, "cortex_m4"),
+        _soft_float(_CORTEX_M7, "cortex_m7"),
+        _soft_float(_CORTEX_M33, "cortex_m33+dsp", "v8m.main"),
+        _soft_float(_CORTEX_M55, "cortex_m55", "v8m.main", "v8.1m.main"),
+        *(_CORTEX_M4, _CORTEX_M7, _CORTEX_M33, _CORTEX_M55),
+    )
+}
+"""Of the targets that one CPU can run, each is faster than those before it."""
+
+ALIASES: dict[str, tuple[str, ...]] = {
+    "riscv64-v": tuple(target.name for target in _RISCV64_V),
+    "rpi2": ("armv7",),
+    "rpi3": ("aarch64",),
+    "rpi4": ("aarch64",),
+    "rpi5": ("aarch64-dotprod",),
+    "rpi-zero2": ("aarch64",),
+    "rpi-pico": ("cortex-m0plus",),
+    "rpi-pico2": ("cortex-m33",),
+    "jetson-nano": ("aarch64",),
+    "jetson-orin": ("aarch64-dotprod",),
+    "rk3588": ("aarch64-dotprod",),
+    "visionfive2": ("riscv64",),
+    "bpi-f3": ("riscv64-v256",),
+    "nrf52840": ("cortex-m4",),
+    "teensy4": ("cortex-m7",),
+    "stm32h7": ("cortex-m7",),
+    "stm32n6": ("cortex-m55",),
+}
+"""Families, boards and chips. A board that also runs a 32-bit system stands for its 64-bit one."""
+
+
+def runs_on(target: Target, architecture: str, cpu_has: Callable[[str], bool]) -> bool:
+    return target.architecture == architecture and all(map(cpu_has, target.features))
+
+
+def find_targets(names: Sequence[str], architecture: str, cpu_has: Callable[[str], bool]) -> list[Target]:
+    """The targets that these names stand for, each once and best first.
+
+    `host` is the best one for the CPU that the other arguments describe.
+    """
+    wanted = {each for name in names for each in _expand(name, architecture, cpu_has)}
+    return [target for target in reversed(TARGETS.values()) if target.name in wanted]
 
 
 def find_target(name: str, architecture: str, cpu_has: Callable[[str], bool]) -> Target:
-    """The target with this name. `host` is the best one for the CPU that the other arguments describe."""
+    """The target with this name; of a family, the one that all its CPUs run."""
+    return find_targets([name], architecture, cpu_has)[-1]
+
+
+def _expand(name: str, architecture: str, cpu_has: Callable[[str], bool]) -> tuple[str, ...]:
     key = name.strip().lower()
-    if key in TARGETS:
-        return TARGETS[key]
+    if key in TARGETS or key in ALIASES:
+        return ALIASES.get(key, (key,))
     if key != "host":
-        close = difflib.get_close_matches(key, ["host", *TARGETS], n=1)
+        close = difflib.get_close_matches(key, ["host", *TARGETS, *ALIASES], n=1)
         hint = f"did you mean '{close[0]}'?" if close else f"the targets are host, {', '.join(TARGETS)}"
         raise Error(f"there is no target '{name}'; {hint}")
     for target in reversed(TARGETS.values()):
-        if target.architecture == architecture and all(map(cpu_has, target.features)):
-            return target
+        if runs_on(target, architecture, cpu_has):
+            return (target.name,)
     raise Error(f"no target runs on this {architecture} CPU; name one of {', '.join(TARGETS)} to cross-compile")

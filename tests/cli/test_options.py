@@ -23,7 +23,6 @@ def test_a_bad_shape_shows_a_good_one(cli, text):
     [
         (["--shape", "x=1", "--shape", "x=2"], "two different values"),
         (["--bound", "n=many"], "NAME=512"),
-        (["--target", "host", "--target", "aarch64"], "one target"),
     ],
 )
 def test_flags_are_never_dropped_silently(cli, flags, message):
