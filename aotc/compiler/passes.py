@@ -10,6 +10,8 @@ from aotc.compiler.graph.fold_constants import fold_constants
 from aotc.compiler.graph.fold_scales import fold_scales
 from aotc.compiler.graph.fuse import fuse
 from aotc.compiler.graph.insert_copies import insert_copies
+from aotc.compiler.graph.lower_quantization import lower_quantization
+from aotc.compiler.graph.match_signedness import match_signedness
 from aotc.compiler.graph.outline import outline
 from aotc.compiler.graph.place_concats import place_concats
 from aotc.compiler.graph.prepare_operands import prepare_operands
@@ -40,8 +42,9 @@ def device_phases(target: Target) -> dict[str, Sequence[Pass]]:
             fold_scales,
             remove_dead_code,
         ),
+        "integers": (functools.partial(lower_quantization, target=target), remove_dead_code, fold_constants),
         "layout": (decompose, choose_layouts, remove_copies, place_concats, split_reductions, remove_dead_code),
-        "fuse": (fuse, remove_copies, "cse"),
+        "fuse": (functools.partial(match_signedness, target=target), fold_constants, fuse, remove_copies, "cse"),
         "pack": (functools.partial(prepare_operands, target=target), fold_constants, "cse", remove_dead_code),
         "outline": (insert_copies, outline),
     }

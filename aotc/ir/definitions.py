@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from aotc import dtypes
-from aotc.ir import dialects, functions, indexing, operations, scalar, symbolic
+from aotc.ir import dialects, functions, indexing, operations, quantized_definitions, scalar, symbolic
 from aotc.ir.body import Body, read_body
 from aotc.ir.mlir import ir
 from aotc.ir.operations import attribute
@@ -69,16 +69,18 @@ def _layer_norm(op: ir.OpView, result: Tensor, position: Shape, source: Tensor) 
     return (_widen(source[position]) - mean) * (1 / scalar.apply("sqrt", variance + attribute(op, "epsilon")))
 
 
-def _product(left: Expr, right: Expr, result: Tensor) -> Expr:
-    dtype = dtypes.arithmetic_type(result.dtype)
-    return left.cast(dtype) * right.cast(dtype)
+def _product(op: ir.OpView, left: Expr, right: Expr, result: Tensor) -> Expr:
+    dtype, zero_point = dtypes.arithmetic_type(result.dtype), attribute(op, "zero_point")
+    return (left.cast(dtype) - zero_point if zero_point else left.cast(dtype)) * right.cast(dtype)
 
 
 def _matmul(op: ir.OpView, result: Tensor, position: Shape, left: Tensor, right: Tensor) -> Expr:
     *batch, row, column = position
     left_batch, right_batch = (indexing.broadcast_position(batch, each.shape[:-2]) for each in (left, right))
     return scalar.reduce(
-        "add", left.shape[-1:], lambda k: _product(left[*left_batch, row, k], right[*right_batch, k, column], result)
+        "add",
+        left.shape[-1:],
+        lambda k: _product(op, left[*left_batch, row, k], right[*right_batch, k, column], result),
     )
 
 
@@ -94,13 +96,13 @@ def _windowed(source: Tensor, leading: Sequence[Dim], spatial: Sequence[Dim], fi
 def _conv(op: ir.OpView, result: Tensor, position: Shape, source: Tensor, weights: Tensor) -> Expr:
     image, feature, *window = position
     features, channels, *filter_shape = weights.shape
-    groups = attribute(op, "groups")
+    groups, fill = attribute(op, "groups"), attribute(op, "fill")
     group = feature // (features // groups) if groups > 1 else 0
 
     def term(*reduced: Dim) -> Expr:
         *taps, channel = reduced
-        pixel = _windowed(source, (image, group * channels + channel), _window_position(op, window, taps), 0)
-        return _product(pixel, weights[feature, channel, *taps], result)
+        pixel = _windowed(source, (image, group * channels + channel), _window_position(op, window, taps), fill)
+        return _product(op, pixel, weights[feature, channel, *taps], result)
 
     return scalar.reduce("add", (*filter_shape, channels), term)
 
@@ -144,4 +146,5 @@ _ELEMENTS: dict[Any, Callable[..., Expr]] = {
     dialects.Reshape: _reshape,
     dialects.Transpose: _transpose,
     dialects.Concat: _concat,
+    **quantized_definitions.ELEMENTS,
 }

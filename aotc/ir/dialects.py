@@ -62,18 +62,22 @@ class Reduce(Graph.Operation, name="reduce", traits=_PURE):
 
 
 class MatMul(Graph.Operation, name="matmul", traits=_PURE):
-    """`[..., m, k]` times `[..., k, n]`, in the result's type. Leading dimensions broadcast as in `Elementwise`."""
+    """`[..., m, k]` times `[..., k, n]`, in the result's type. Leading dimensions broadcast as in `Elementwise`.
+
+    `zero_point` is subtracted from each element of `left`.
+    """
 
     result: Result
     left: Value
     right: Value
+    zero_point: ir.IntegerAttr
 
 
 class Conv(Graph.Operation, name="conv", traits=_PURE):
     """Correlates `[n, c, ...]` with `[m, c / groups, ...]`, in the result's type.
 
     The first window starts `pads` before the input. The result's shape says how many windows there are, and whatever
-    they cover outside the input is zero.
+    they cover outside the input is `fill`. `zero_point` is subtracted from the input and from the fill alike.
     """
 
     result: Result
@@ -83,6 +87,8 @@ class Conv(Graph.Operation, name="conv", traits=_PURE):
     dilations: ir.ArrayAttr
     pads: ir.ArrayAttr
     groups: ir.IntegerAttr
+    zero_point: ir.IntegerAttr
+    fill: ir.IntegerAttr
 
 
 class Pool(Graph.Operation, name="pool", traits=_PURE):
@@ -110,6 +116,55 @@ class LayerNorm(Graph.Operation, name="layer_norm", traits=_PURE):
     input: Value
     axes: ir.ArrayAttr
     epsilon: ir.FloatAttr
+
+
+class Quantize(Graph.Operation, name="quantize", traits=_PURE):
+    """`round(input / scale) + zero_point`, saturated to an integer of at most 16 bits. The parameters broadcast."""
+
+    result: Result
+    input: Value
+    scale: Value
+    zero_point: Value
+
+
+class Dequantize(Graph.Operation, name="dequantize", traits=_PURE):
+    """`(input - zero_point) * scale`, of an integer input. The parameters broadcast."""
+
+    result: Result
+    input: Value
+    scale: Value
+    zero_point: Value
+
+
+class Requantize(Graph.Operation, name="requantize", traits=_PURE):
+    """`round(input * multiplier) + zero_point`, clamped from `low` to `high`.
+
+    The input is int32, and the multiplier a float64 constant that broadcasts. `aotc.ir.quantization.Rounding` has the
+    modes of `rounding`.
+    """
+
+    result: Result
+    input: Value
+    multiplier: Value
+    zero_point: ir.IntegerAttr
+    low: ir.IntegerAttr
+    high: ir.IntegerAttr
+    rounding: ir.StringAttr
+
+
+class QuantizedAdd(Graph.Operation, name="quantized_add", traits=_PURE):
+    """The sum of two quantized tensors, which broadcast, rounded and clamped as in `requantize`."""
+
+    result: Result
+    left: Value
+    right: Value
+    input_scales: ir.ArrayAttr
+    input_zero_points: ir.ArrayAttr
+    scale: ir.FloatAttr
+    zero_point: ir.IntegerAttr
+    low: ir.IntegerAttr
+    high: ir.IntegerAttr
+    rounding: ir.StringAttr
 
 
 class Reshape(Graph.Operation, name="reshape", traits=_PURE):

@@ -93,7 +93,7 @@ def broadcast_to(source: Tensor, shape: Sequence[Dim]) -> Tensor:
     return compute(shape, element)
 
 
-def _broadcast_free(source: Tensor, shape: Shape) -> Tensor:
+def broadcast_free(source: Tensor, shape: Shape) -> Tensor:
     """Spell out the broadcasting that is decided only at run time."""
     tail = shape[len(shape) - source.rank :]
     return broadcast_to(source, [1 if own == 1 else whole for own, whole in zip(source.shape, tail, strict=True)])
@@ -110,7 +110,7 @@ def elementwise(function: str, *operands: Tensor | float) -> Tensor:
     tensors = [each if isinstance(each, Tensor) else constant(each, dtype) for each in operands]
     shape = sizes.broadcast(*(each.shape for each in tensors))
     result_type = dtypes.BOOL if functions.FUNCTIONS[function].is_predicate else dtype
-    inputs = [_broadcast_free(each, shape) for each in tensors]
+    inputs = [broadcast_free(each, shape) for each in tensors]
     kind = (dialects.Unary, dialects.Binary, dialects.Ternary)[len(inputs) - 1]
     return build(kind, shape, result_type, *inputs, function=function)
 
@@ -126,12 +126,13 @@ def reduce(reduction: str, source: Tensor, axes: Sequence[int]) -> Tensor:
     return build(dialects.Reduce, shape, source.dtype, source, reduction=reduction, axes=sorted(axes))
 
 
-def matmul(left: Tensor, right: Tensor, dtype: DType | None = None) -> Tensor:
-    """The product of two stacks of matrices."""
+def matmul(left: Tensor, right: Tensor, dtype: DType | None = None, *, zero_point: int = 0) -> Tensor:
+    """The product of two stacks of matrices. `zero_point` is that of a quantized `left`."""
     sizes.require_equal(left.shape[-1], right.shape[-2], "the inner sizes of a matrix product")
     batch = sizes.broadcast(left.shape[:-2], right.shape[:-2])
-    left, right = (_broadcast_free(each, batch + each.shape[-2:]) for each in (left, right))
-    return build(dialects.MatMul, (*batch, left.shape[-2], right.shape[-1]), dtype or left.dtype, left, right)
+    left, right = (broadcast_free(each, batch + each.shape[-2:]) for each in (left, right))
+    shape = (*batch, left.shape[-2], right.shape[-1])
+    return build(dialects.MatMul, shape, dtype or left.dtype, left, right, zero_point=zero_point)
 
 
 def conv(
@@ -144,13 +145,26 @@ def conv(
     pads: Sequence[Dim],
     groups: int = 1,
     dtype: DType | None = None,
+    zero_point: int = 0,
 ) -> Tensor:
-    """`windows` counts the windows along each spatial axis, and `pads` is the padding before the first."""
+    """`windows` counts the windows along each spatial axis, and `pads` is the padding before the first.
+
+    `zero_point` is that of a quantized `source`. The padding stands for a real zero.
+    """
     sizes.require_equal(source.shape[1], weights.shape[1] * groups, "the channels of a convolution and of its filter")
     sizes.require(symbolic.equal(weights.shape[0] % groups, 0), f"the filters must divide into {groups} groups")
     shape = (source.shape[0], weights.shape[0], *windows)
     placement = {"strides": strides, "dilations": dilations, "pads": pads, "groups": groups}
-    return build(dialects.Conv, shape, dtype or source.dtype, source, weights, **placement)
+    return build(
+        dialects.Conv,
+        shape,
+        dtype or source.dtype,
+        source,
+        weights,
+        zero_point=zero_point,
+        fill=zero_point,
+        **placement,
+    )
 
 
 def pool(

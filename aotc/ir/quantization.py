@@ -1,11 +1,48 @@
 """Builders between real numbers and their quantized forms. Scales and zero points broadcast against the data."""
 
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
 import ml_dtypes
+import numpy as np
+import numpy.typing as npt
 
 from aotc import dtypes
-from aotc.dtypes import DType
-from aotc.ir import graph
+from aotc.dtypes import F32, F64, DType
+from aotc.errors import ModelError
+from aotc.ir import attributes, dialects, graph, operations, sizes
+from aotc.ir.mlir import ir
+from aotc.ir.program import Program
 from aotc.ir.tensor import Tensor
+
+Rounding: TypeAlias = Literal["even", "single", "double"]
+"""How integers are scaled by a real multiplier.
+
+- `even`: in float32, with ties to even, as in ONNX Runtime.
+- `single`: by a 31-bit fixed-point multiplier, with ties upwards. This is TOSA's `SINGLE_ROUND`.
+- `double`: the same, rounded first to 31 bits and then with ties away from zero, as in TFLite's reference kernels.
+"""
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How the integers of a whole tensor stand for real numbers: `(integer - zero_point) * scale`."""
+
+    scale: float
+    zero_point: int
+
+
+def record_encoding(program: Program, name: str, encoding: Encoding) -> None:
+    """Tell the bundle's users how the input or output with this name is quantized."""
+    known = recorded_encodings(program) | {name: encoding}
+    rows = [(key, float(each.scale), int(each.zero_point)) for key, each in known.items()]
+    program.main.attributes["encodings"] = attributes.encode(rows)
+
+
+def recorded_encodings(program: Program) -> dict[str, Encoding]:
+    rows = operations.attribute(program.main, "encodings") if "encodings" in program.main.attributes else ()
+    return {name: Encoding(scale, zero_point) for name, scale, zero_point in rows}
 
 
 def saturate(x: Tensor, dtype: DType) -> Tensor:
@@ -29,16 +66,86 @@ def round_to(x: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
     return saturate(x, dtype)
 
 
+def _with_parameters(kind: Any, dtype: DType, *operands: Tensor) -> Tensor:
+    shape = sizes.broadcast(*(each.shape for each in operands))
+    return graph.build(kind, shape, dtype, *(graph.broadcast_free(each, shape) for each in operands))
+
+
 def quantize(x: Tensor, scale: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
     """`x / scale + zero_point`, rounded and saturated. The division is done in the type that `x` and `scale` share."""
+    if dtypes.is_integer(dtype) and dtype.itemsize <= 2 and x.dtype == scale.dtype == F32:
+        return _with_parameters(dialects.Quantize, dtype, x, scale, zero_point or graph.constant(0, dtype))
     quotient = graph.elementwise("div", x, scale)
     return round_to(graph.cast(quotient, dtypes.arithmetic_type(x.dtype)), zero_point, dtype)
 
 
 def dequantize(x: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
     """`(x - zero_point) * scale`, in the type of `scale`."""
+    if dtypes.is_integer(x.dtype):
+        return _with_parameters(dialects.Dequantize, scale.dtype, x, scale, zero_point or graph.constant(0, x.dtype))
     wide = dtypes.arithmetic_type(scale.dtype)
     steps = graph.cast(x, wide)
     if zero_point is not None:
         steps = graph.elementwise("sub", steps, graph.cast(zero_point, wide))
     return graph.cast(graph.elementwise("mul", steps, graph.cast(scale, wide)), scale.dtype)
+
+
+def _output(zero_point: int, dtype: DType, rounding: Rounding, clamp: tuple[int, int] | None) -> dict[str, Any]:
+    low, high = clamp or dtypes.integer_range(dtype)
+    return {"zero_point": zero_point, "low": low, "high": high, "rounding": rounding}
+
+
+def requantize(
+    sums: Tensor,
+    multiplier: npt.ArrayLike,
+    zero_point: int,
+    dtype: DType,
+    *,
+    rounding: Rounding,
+    clamp: tuple[int, int] | None = None,
+) -> Tensor:
+    """`round(sums * multiplier) + zero_point`, from int32 to 8 or 16 bits.
+
+    `multiplier` is real, and broadcasts against `sums`. `clamp` is the lowest and the highest result.
+    """
+    real = np.asarray(multiplier, F64)
+    if not np.isfinite(real).all():
+        raise ModelError("the scales of quantized tensors must be finite, and not zero")
+    operands = sums, graph.constant(real)
+    shape = sizes.broadcast(*(each.shape for each in operands))
+    return graph.build(dialects.Requantize, shape, dtype, *operands, **_output(zero_point, dtype, rounding, clamp))
+
+
+def add(
+    left: Tensor,
+    right: Tensor,
+    encodings: tuple[Encoding, Encoding, Encoding],
+    dtype: DType,
+    *,
+    rounding: Rounding,
+    clamp: tuple[int, int] | None = None,
+) -> Tensor:
+    """A sum, given the encodings of `left`, `right` and the result. An operand with a negated scale is subtracted."""
+    if not all(each.scale and math.isfinite(each.scale) for each in encodings):
+        raise ModelError("the scales of quantized tensors must be finite, and not zero")
+    *inputs, output = encodings
+    shape = sizes.broadcast(left.shape, right.shape)
+    return graph.build(
+        dialects.QuantizedAdd,
+        shape,
+        dtype,
+        *(graph.broadcast_free(each, shape) for each in (left, right)),
+        input_scales=[float(each.scale) for each in inputs],
+        input_zero_points=[each.zero_point for each in inputs],
+        scale=float(output.scale),
+        **_output(output.zero_point, dtype, rounding, clamp),
+    )
+
+
+def weight_sums(product: ir.OpView) -> Tensor:
+    """What a `conv` or a `matmul` gives for an input of ones, padding included. It broadcasts against the result."""
+    result, weights = operations.result(product), operations.operands(product)[1]
+    wide = graph.cast(weights, result.dtype)
+    if isinstance(product, dialects.MatMul):
+        return graph.reduce("add", wide, [weights.rank - 2])
+    return graph.view(graph.reduce("add", wide, range(1, weights.rank)), [weights.shape[0], *[1] * (weights.rank - 2)])

@@ -4,8 +4,9 @@ from aotc.hal.bounds import Bounds
 from aotc.hal.extents import Extent
 from aotc.ir import buffers, operations, symbolic
 from aotc.ir.program import Program
+from aotc.ir.quantization import recorded_encodings
 from aotc.ir.symbolic import MAX_SIZE, Dim, Symbol
-from aotc.packaging.program import FreeDim, TensorSpec
+from aotc.packaging.program import FreeDim, Quantization, TensorSpec
 from aotc.vm.assembler import Assembler, Scalar
 from aotc.vm.instructions import Op
 from aotc.vm.values import Values
@@ -15,6 +16,7 @@ def describe_interface(program: Program) -> tuple[tuple[TensorSpec, ...], tuple[
     """The inputs and the outputs of a bufferized program."""
     bounds = Bounds(program)
     names = {symbol: name for symbol, (name, _) in program.free_dimensions.items()}
+    quantized = {name: Quantization(each.scale, each.zero_point) for name, each in recorded_encodings(program).items()}
 
     def dimension(dim: Dim) -> int | FreeDim:
         if isinstance(dim, int):
@@ -24,7 +26,7 @@ def describe_interface(program: Program) -> tuple[tuple[TensorSpec, ...], tuple[
     def spec(name: str, extent: Extent) -> TensorSpec:
         is_fixed = all(isinstance(dim, int) for dim in extent.shape)
         max_bytes = None if is_fixed else bounds.largest_bytes(extent)
-        return TensorSpec(name, extent.dtype, tuple(map(dimension, extent.shape)), max_bytes)
+        return TensorSpec(name, extent.dtype, tuple(map(dimension, extent.shape)), max_bytes, quantized.get(name))
 
     outputs = {operations.attribute(op, "position"): op for op in program.block if isinstance(op, buffers.Output)}
     output_names = operations.attribute(program.main, "outputs")

@@ -2,7 +2,9 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
+from aotc.dtypes import DType
 from aotc.ir import dialects, graph, indexing, operations, scalar
 from aotc.ir.body import Body
 from aotc.ir.mlir import ir
@@ -24,6 +26,12 @@ def like(op: ir.OpView, body: Body) -> Tensor:
     if isinstance(op, dialects.Map):
         return graph.from_body(body)
     return graph.update_from_body(operations.operands(op)[0], body)
+
+
+def with_operands(op: ir.OpView, dtype: DType, *operands: Tensor, **changes: Any) -> Tensor:
+    """A named operation like `op` and of its shape, on other operands and perhaps with other attributes."""
+    settings = {name: op.attributes[name] for name in op.attributes} | changes
+    return graph.build(type(op), operations.result(op).shape, dtype, *operands, **settings)
 
 
 def unreshaped(tensor: Tensor) -> Tensor:

@@ -1,0 +1,122 @@
+"""What the operations on quantized tensors mean, in the forms that take the fewest vector instructions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from aotc import dtypes
+from aotc.dtypes import F32, F64, I32, I64
+from aotc.ir import dialects, indexing, scalar
+from aotc.ir.mlir import ir
+from aotc.ir.operations import attribute
+from aotc.ir.scalar import Expr, Operand
+from aotc.ir.symbolic import Shape
+from aotc.ir.tensor import Tensor
+
+_ROUNDER = 1.5 * 2**23
+"""Adding this to a small float32 rounds it to an integer, and leaves that integer in the low bits of the sum."""
+_ADDITION_BITS = {1: 20, 2: 15}
+"""The bits of fraction in which TFLite adds integers of each size in bytes."""
+
+
+def _clamp(value: Expr, low: Operand, high: Operand) -> Expr:
+    return scalar.apply("min", scalar.apply("max", value, low), high)
+
+
+def _round_to_even(steps: Expr, zero_point: Expr, low: int, high: int) -> Expr:
+    """An int32 whose low 16 bits are `round(steps) + zero_point`, clamped."""
+    clamped = _clamp(steps, (low - zero_point).cast(F32), (high - zero_point).cast(F32))
+    # The odd part of the zero point is added afterwards: before, it would turn ties the other way.
+    return (clamped + ((zero_point & -2).cast(F32) + _ROUNDER)).bitcast(I32) + (zero_point & 1)
+
+
+@dataclass(frozen=True)
+class _FixedPoint:
+    """A real multiplier as `mantissa / 2**shift`, with a mantissa of 31 bits, as TFLite and TOSA have it."""
+
+    mantissa: Expr
+    shift: Expr
+
+    @staticmethod
+    def nearest(real: Expr) -> "_FixedPoint":
+        bits = scalar.apply("abs", real).bitcast(I64) + 2**21
+        mantissa = (((bits & (2**52 - 1)) | 2**52) >> 22).cast(I32)
+        return _FixedPoint(scalar.select(real < 0, -mantissa, mantissa), 1053 - (bits >> 52).cast(I32))
+
+    def halves(self, value: Expr, rounding: str) -> Expr:
+        """The product in units of one half, such that adding one and halving gives the rounded product.
+
+        Only the multiplication is 64 bits wide, and only its high half is kept: every ISA has an instruction for that.
+        """
+        dropped = 31 if rounding == "double" else 32
+        # A large multiplier needs room below the point. A value that then would overflow saturates in any case.
+        left = _clamp(dropped + 1 - self.shift, 0, 30)
+        most = scalar.constant(2**31 - 1, I32) >> left
+        product = (_clamp(value, ~most, most) << left).cast(I64) * self.mantissa.cast(I64)
+        if rounding == "double":
+            rounds_twice = left.equal(0).cast(I32)
+            high = ((product + (rounds_twice << 30).cast(I64)) >> dropped).cast(I32)
+            high += (high >> 31) & -rounds_twice  # The second rounding takes ties away from zero.
+        else:
+            high = (product >> dropped).cast(I32)
+        return high >> _clamp(self.shift - dropped - 1, 0, 31)
+
+
+def _rescale(value: Expr, multiplier: Expr, op: ir.OpView) -> Expr:
+    """An int32 times a float64, with the rounding, the zero point and the range of `op`."""
+    rounding, zero_point, low, high = (attribute(op, name) for name in ("rounding", "zero_point", "low", "high"))
+    if rounding == "even":
+        return _round_to_even(value.cast(F32) * multiplier.cast(F32), scalar.constant(zero_point, I32), low, high)
+    halves = _FixedPoint.nearest(multiplier).halves(value, rounding)
+    return (_clamp(halves, 2 * (low - zero_point), 2 * (high - zero_point)) + (2 * zero_point + 1)) >> 1
+
+
+def _elements(position: Shape, tensors: tuple[Tensor, ...]) -> list[Expr]:
+    return [each[indexing.broadcast_position(position, each.shape)] for each in tensors]
+
+
+def _quantize(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor) -> Expr:
+    x, scale, zero_point = _elements(position, inputs)
+    return _round_to_even((x / scale).cast(F32), zero_point.cast(I32), *dtypes.integer_range(result.dtype))
+
+
+def _dequantize(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor) -> Expr:
+    x, scale, zero_point = _elements(position, inputs)
+    wide = dtypes.arithmetic_type(scale.dtype)
+    return (x.cast(wide) - zero_point.cast(wide)) * scale.cast(wide)
+
+
+def _requantize(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor) -> Expr:
+    sums, multiplier = _elements(position, inputs)
+    return _rescale(sums, multiplier, op)
+
+
+def _add(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor) -> Expr:
+    scales, scale, rounding = (attribute(op, name) for name in ("input_scales", "scale", "rounding"))
+    terms = list(zip(_elements(position, inputs), scales, attribute(op, "input_zero_points"), strict=True))
+    if rounding == "even":
+        steps = scalar.constant(-sum(own / scale * zero_point for _, own, zero_point in terms), F32)
+        for x, own, _ in reversed(terms):
+            steps = scalar.apply("muladd", x.cast(F32), own / scale, steps)
+        zero_point = scalar.constant(attribute(op, "zero_point"), I32)
+        return _round_to_even(steps, zero_point, attribute(op, "low"), attribute(op, "high"))
+    bits, common = _ADDITION_BITS[result.dtype.itemsize], 2 * max(map(abs, scales))
+
+    def aligned(x: Expr, own: float, zero_point: int) -> Expr:
+        multiplier = _FixedPoint.nearest(scalar.constant(abs(own) / common, F64))
+        # One of the two multipliers is always a half, which is only a shorter shift.
+        if 2 * abs(own) == common:
+            value = (x.cast(I32) - zero_point) << (bits - 1)
+        else:
+            value = (multiplier.halves((x.cast(I32) - zero_point) << bits, rounding) + 1) >> 1
+        return -value if own < 0 else value
+
+    return _rescale(aligned(*terms[0]) + aligned(*terms[1]), scalar.constant(common / (2**bits * scale), F64), op)
+
+
+ELEMENTS: dict[Any, Callable[..., Expr]] = {
+    dialects.Quantize: _quantize,
+    dialects.Dequantize: _dequantize,
+    dialects.Requantize: _requantize,
+    dialects.QuantizedAdd: _add,
+}

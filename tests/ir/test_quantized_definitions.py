@@ -1,0 +1,43 @@
+"""Requantization and quantized addition are exact in each rounding mode."""
+
+import numpy as np
+import pytest
+from support import integers
+
+from aotc.dtypes import I8, I32, U8
+from aotc.ir import quantization
+from aotc.ir.quantization import Encoding
+
+MODES = ["even", "single", "double"]
+
+
+@pytest.mark.parametrize("rounding", MODES)
+def test_requantize(rounding):
+    rng = np.random.default_rng(0)
+    special = [0, 1, 0.5, 0.25, 0.125, 2**-10, 0.75, 0.3, 1 - 2**-40, 3.7, 1000, 2**-31, 2**-40]
+    per_channel = np.array([*special, *2 ** rng.uniform(-26, 0, 22)])
+    sums = np.rint(rng.integers(-600, 600, (200, 35)) / 2 / np.clip(per_channel, 2**-22, 1)).astype(I32)
+    sums[:2], sums[2:40] = [[-(2**31)], [2**31 - 1]], np.arange(-19, 19)[:, None]
+    cases = [(per_channel, -3, I8, None), (per_channel[13:14], 128, U8, (128, 200)), (0.125, 7, I8, None)]
+    got = integers.run_built(
+        lambda x: [quantization.requantize(x, *case[:3], rounding=rounding, clamp=case[3]) for case in cases], [sums]
+    )
+    for actual, (multiplier, zero_point, dtype, clamp) in zip(got, cases, strict=True):
+        expected = integers.saturated(integers.scaled(sums, multiplier, rounding) + zero_point, dtype, clamp)
+        np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("rounding", MODES)
+def test_add(rounding):
+    left, right = np.arange(-128, 128, dtype=I8)[:, None], np.arange(-128, 128, 5, dtype=I8)
+    # The float mode may fuse its multiplications and additions, so its scales are ones that need no rounding.
+    scales = (0.375, 0.15625, 0.5) if rounding == "even" else (0.0391, 0.0172, 0.0457)
+    cases = [tuple(map(Encoding, np.multiply(scales, (1, sign, 1)), (-128, 4, 7))) for sign in (1, -1)]
+    got = integers.run_built(
+        lambda a, b: [quantization.add(a, b, case, I8, rounding=rounding) for case in cases], [left, right]
+    )
+    for actual, (a, b, y) in zip(got, cases, strict=True):
+        real = (left.astype(int) - a.zero_point) * a.scale + (right.astype(int) - b.zero_point) * b.scale
+        even = np.rint(real / y.scale) + y.zero_point
+        expected = even if rounding == "even" else integers.added(left, right, (a, b, y), rounding)
+        np.testing.assert_array_equal(actual, integers.saturated(expected, I8))
