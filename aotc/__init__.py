@@ -4,3 +4,4 @@ from aotc.api import compile, load
 from aotc.errors import Error
 
 __all__ = ["Error", "compile", "load"]
+__version__ = "0.1.0"

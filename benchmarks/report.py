@@ -8,12 +8,13 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+import aotc
 from benchmarks.measure import Costs, Race
 
 
 def setting(target: str) -> str:
-    versions = ", ".join(f"{name} {version(name)}" for name in ("aotc", "onnxruntime", "openvino"))
-    return f"{_cpu_name()}, {platform.system()}, target {target}; {versions}."
+    versions = ", ".join(f"{name} {version(name)}" for name in ("onnxruntime", "openvino"))
+    return f"{_cpu_name()}, {platform.system()}, target {target}; aotc {aotc.__version__}, {versions}."
 
 
 def _cpu_name() -> str:

@@ -10,6 +10,8 @@ from aotc.cli.comparison import compare
 from aotc.cli.compile import compile_with_progress
 from aotc.cli.display import counted, print_table, say
 from aotc.cli.inputs import Shapes, gather_inputs
+from aotc.packaging.format import MAGIC
+from aotc.packaging.reader import open_bundle
 from aotc.runtime.inputs import as_input
 
 _DIFFERENT = 3  # Statuses 1 and 2 are a refusal and a wrong flag.
@@ -50,6 +52,8 @@ def check(
     """
     from aotc.cli.reference import reference_outputs
 
+    if model.is_file() and open_bundle(model).data[: len(MAGIC)] == MAGIC:
+        raise click.UsageError(f"{model} is a bundle; the reference needs its model too: aotc check MODEL {model}")
     if bundle is not None and (targets or bounds or outputs):
         raise click.UsageError("--target, --bound and --outputs apply to compiling, so they cannot go with a bundle")
     session = load(bundle or compile_with_progress(model, targets, shapes, bounds, outputs), threads=threads, seed=seed)

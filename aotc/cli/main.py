@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from aotc import __version__
 from aotc.cli.bench import bench
 from aotc.cli.check import check
 from aotc.cli.compile import compile
@@ -47,7 +48,7 @@ def _explain(error: Exception) -> str:
     commands=[bench, check, compile, inspect, run, targets],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-@click.version_option(package_name="aotc", message="aotc %(version)s")
+@click.version_option(__version__, message="aotc %(version)s")
 def commands() -> None:
     """Compile a trained model into one file that a very small C runtime runs.
 

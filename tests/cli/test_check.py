@@ -35,6 +35,7 @@ def test_a_bundle_of_another_model_is_refused(cli):
     model = onnx.load("model.onnx")
     onnx.save(onnx.compose.add_prefix(model, "other/"), "other.onnx")
     assert "was not compiled from other.onnx" in cli("check", "other.onnx", "double.aotc", status=1).stderr
+    assert "aotc check MODEL double.aotc" in cli("check", "double.aotc", status=2).stderr
     assert "cannot go with a bundle" in cli("check", "model.onnx", "double.aotc", "--bound", "n=3", status=2).stderr
 
 

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from aotc import __version__
 from aotc.cli.main import commands
 from aotc.runtime import Session
 
@@ -41,6 +42,10 @@ def test_a_fault_gets_a_message(cli, monkeypatch, fault, status, message):
 
     monkeypatch.setattr(Session, "run", fail)
     assert message in cli("run", "double.aotc", status=status).stderr
+
+
+def test_version(cli):
+    assert cli("--version").stdout == f"aotc {__version__}\n"
 
 
 def test_one_target_is_the_host(cli):
