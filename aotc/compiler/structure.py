@@ -37,6 +37,11 @@ def offset_of(load: Expr) -> Dim:
     return indexing.linearize(load.dims, load.detail.shape)
 
 
+def element_bytes(factor: Expr) -> int:
+    """The bytes of memory behind each element of a factor."""
+    return min((load.dtype.itemsize for load in scalar.find("load", factor)), default=1)
+
+
 def outer_reductions(value: Expr) -> list[Expr]:
     """The reductions in `value` that every point computes: those outside branches and other reductions."""
     found: dict[Expr, None] = {}
@@ -170,28 +175,37 @@ def as_operand(factor: Expr) -> Operand | None:
     return operand if operand.load.op == "load" else None
 
 
-def is_long_run(index: Index) -> bool:
-    return isinstance(index.extent, int) and index.extent >= _SHORTEST_RUN
+def is_long_run(*indices: Index) -> bool:
+    length = symbolic.product(index.extent for index in indices)
+    return isinstance(length, int) and length >= _SHORTEST_RUN
 
 
-def redirectable_operand(contraction: Contraction) -> Operand | None:
-    """The left operand, if it is padded, and whole runs of its innermost index are either padding or memory."""
-    operand, inner = as_operand(contraction.left), contraction.reduction.indices[-1]
-    if operand is None or not operand.guards or any(inner in guard.free for guard in operand.guards):
-        return None
-    return operand if is_long_run(inner) and operand.stride(inner) == 1 else None
+def padded_run(contraction: Contraction) -> tuple[Index, ...]:
+    """The innermost indices of the sum along which a padded left factor is all padding or all adjacent in memory.
+
+    There are none if the factor is not padded, or if such runs are too short to be worth choosing between the two.
+    """
+    operand = as_operand(contraction.left)
+    run: tuple[Index, ...] = ()
+    for index in reversed(contraction.reduction.indices) if operand and operand.guards else ():
+        assert operand is not None
+        is_adjacent = operand.stride(index) == symbolic.product(each.extent for each in run)
+        if not is_adjacent or any(index in guard.free for guard in operand.guards):
+            break
+        run = (index, *run)
+    return run if is_long_run(*run) else ()
 
 
-def split_guard(reduction: Expr) -> tuple[list[Expr], Expr]:
-    """Conditions, and a term that needs no padding, such that the reduction may skip wherever one of them fails."""
+def split_guard(reduction: Expr) -> tuple[list[Expr], Expr, Expr]:
+    """The guards of a reduction's padded operand, its term where they all hold, and its term where one fails."""
     term = reduction.args[0]
-    pair = factors(reduction)
-    neutral = functions.identity(reduction.detail, term.dtype)
-    for part in pair or (term,):
+    for part in factors(reduction) or (term,):
         operand = as_operand(part)
-        if operand and operand.guards and scalar.replace(part, {operand.padded: operand.fill}).is_constant(neutral):
-            return operand.guards, scalar.replace(term, {operand.padded: operand.load})
-    return [], term
+        if operand and operand.guards:
+            inside, outside = (scalar.replace(term, {operand.padded: each}) for each in (operand.load, operand.fill))
+            is_zero = part is not term and scalar.replace(part, {operand.padded: operand.fill}).is_constant(0)
+            return operand.guards, inside, scalar.constant(0, term.dtype) if is_zero else outside
+    return [], term, term
 
 
 def work(body: Body) -> int:
@@ -206,7 +220,7 @@ def work(body: Body) -> int:
 
 def is_window(reduction: Expr, lane_index: Index) -> bool:
     """Whether a reduction reads whole vectors, and at most has to skip padding."""
-    guards, term = split_guard(reduction)
+    guards, term, _ = split_guard(reduction)
     loads = scalar.find("load", term)
     return (
         not scalar.find("branch", term)

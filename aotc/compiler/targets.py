@@ -38,6 +38,8 @@ class Target:
     has_fma: bool = True
     has_nan_minmax: bool = False
     """Whether its minimum and maximum instructions propagate NaN."""
+    dot_products: tuple[str, ...] = ()
+    """Its instructions for 8-bit products, fastest first: see `aotc.compiler.kernels.dot_products`."""
     index_bits: int = 64
     l1_bytes: int = 32 * _KIB
     l2_bytes: int = 512 * _KIB
@@ -63,6 +65,7 @@ _X86_V2 = Target(
     vector_bytes=16,
     vector_registers=16,
     has_fma=False,
+    dot_products=("pmaddubsw", "pmaddwd"),
     l2_bytes=256 * _KIB,
     emulator=Emulator("qemu-x86_64", ("-cpu", "Nehalem")),
 )
@@ -87,6 +90,14 @@ _X86_V4 = dataclasses.replace(
     vector_registers=32,
     l2_bytes=1024 * _KIB,
     emulator=None,  # QEMU has no AVX-512.
+)
+_X86_V4_VNNI = dataclasses.replace(
+    _X86_V4,
+    name="x86_64-v4-vnni",
+    description="x86-64 with AVX-512 and int8 dot products",
+    cpu="x86_64_v4+avx512vnni",
+    features=(*_X86_V4.features, "avx512vnni"),
+    dot_products=("vpdpbusd",),
 )
 _AARCH64 = Target(
     name="aarch64",
@@ -221,7 +232,7 @@ def _soft_float(target: Target, cpu: str, *features: str) -> Target:
 TARGETS = {
     target.name: target
     for target in (
-        *(_X86_V2, _X86_V3, _X86_V4),
+        *(_X86_V2, _X86_V3, _X86_V4, _X86_V4_VNNI),
         *(_AARCH64, _AARCH64_DOTPROD, _ARMV7, _RISCV64, *_RISCV64_V),
         _CORTEX_M0PLUS,
         _soft_float(_CORTEX_M4, "cortex_m4"),

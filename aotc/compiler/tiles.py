@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from aotc.compiler.structure import Contraction, estimate, points
+from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
+from aotc.compiler.structure import Contraction, element_bytes, estimate, points
 from aotc.compiler.targets import Target
 
 _MOST_ROWS = 8
@@ -22,20 +23,24 @@ class Tile:
 
     rows: int
     columns: int
+    dot_product: str = ""
+    """The instruction that sums the innermost index, a group of 8-bit products, in one step."""
 
 
-def choose_tile(contraction: Contraction, target: Target) -> Tile:
+def choose_tile(contraction: Contraction, target: Target, dot_product: str = "") -> Tile:
     lanes = target.lanes(contraction.reduction.dtype)
     row_count, column_count = points(contraction.rows), estimate(contraction.column.extent)
-    column_bytes = estimate(contraction.depth) * contraction.right.dtype.itemsize
-    spare = target.vector_registers - (1 if target.has_fma else 2)
+    column_bytes = estimate(contraction.depth) * element_bytes(contraction.right)
+    dot = DOT_PRODUCTS.get(dot_product)
+    spare = target.vector_registers - 1 - (dot.temporaries if dot else not target.has_fma)
+    multiplies = (dot.cost if dot else 1) / _FMAS_A_CYCLE
 
     def step(rows: int, vectors: int) -> float:
         """The cycles of one step of the sum."""
         if not rows or not vectors:
             return 0
         streaming = vectors * target.vector_bytes / _L2_BYTES_A_CYCLE
-        limit = max(rows * vectors / _FMAS_A_CYCLE, (rows + vectors) / _LOADS_A_CYCLE, _FMA_LATENCY, streaming)
+        limit = max(rows * vectors * multiplies, (rows + vectors) / _LOADS_A_CYCLE, _FMA_LATENCY, streaming)
         return limit + _LOAD_PRESSURE * (rows + 2 * vectors)
 
     def cycles(shape: tuple[int, int]) -> float:
@@ -53,5 +58,6 @@ def choose_tile(contraction: Contraction, target: Target) -> Tile:
         if (rows + (rows > 1)) * vectors <= spare
     )
     rows, vectors = min(shapes, key=cycles)
-    is_narrow = isinstance(contraction.column.extent, int) and column_count < vectors * lanes
-    return Tile(rows, column_count if is_narrow else vectors * lanes)
+    # A dot product loads whole vectors, so its panels keep their padding.
+    is_narrow = isinstance(contraction.column.extent, int) and column_count < vectors * lanes and not dot
+    return Tile(rows, column_count if is_narrow else vectors * lanes, dot_product)

@@ -3,13 +3,18 @@
 Each new form is a map. On constants, such as packed weights, it is folded; on other tensors it becomes a dispatch.
 """
 
+import dataclasses
+from collections.abc import Sequence
+
 from aotc.compiler import structure
 from aotc.compiler.graph import rewriting
+from aotc.compiler.integer_products import choose_dot_product
+from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
 from aotc.compiler.structure import Contraction, Operand
 from aotc.compiler.targets import Target
 from aotc.compiler.tiles import Tile, choose_tile
 from aotc.ir import attributes, graph, indexing, operations, scalar, symbolic
-from aotc.ir.body import Body, read_body
+from aotc.ir.body import Body, point, read_body
 from aotc.ir.knowledge import constant_array
 from aotc.ir.mlir import ir
 from aotc.ir.program import Program
@@ -34,13 +39,16 @@ def prepare_operands(program: Program, target: Target) -> None:
         with rewriting.before(op):
             contraction, tile = structure.as_contraction(body), None
             if contraction is not None and _is_worth_tiling(contraction):
-                tile = choose_tile(contraction, target)
-                body = _with(body, _left_operand(contraction) | _right_operand(contraction, tile))
+                tile = choose_tile(contraction, target, choose_dot_product(contraction, target) or "")
+                if tile.dot_product:
+                    body = _with(body, {contraction.reduction: _in_groups(contraction, tile)})
+                else:
+                    body = _with(body, _left_operand(contraction) | _right_operand(contraction, tile))
             body = _with(body, _along_lanes(body, is_tiled=tile is not None))
             if tile is not None or body != original:
                 prepared = rewriting.like(op, body)
                 if tile is not None:
-                    prepared.value.owner.attributes["tile"] = attributes.encode((tile.rows, tile.columns))
+                    prepared.value.owner.attributes["tile"] = attributes.encode(dataclasses.astuple(tile))
                 operations.replace(op, prepared)
 
 
@@ -62,7 +70,7 @@ def _is_worth_tiling(contraction: Contraction) -> bool:
 def _left_operand(contraction: Contraction) -> Replacements:
     """A padded left factor must run along its innermost index for long enough, or else be padded in memory."""
     left, inner = structure.as_operand(contraction.left), contraction.reduction.indices[-1]
-    if left is None or not left.guards or structure.redirectable_operand(contraction):
+    if left is None or not left.guards or structure.padded_run(contraction):
         return {}
     return {left.padded: _staged(left, inner if structure.is_long_run(inner) else None)}
 
@@ -77,19 +85,47 @@ def _right_operand(contraction: Contraction, tile: Tile) -> Replacements:
         is_compact = right.stride(contraction.reduction.indices[-1]) == tile.columns
         if is_compact or structure.points(contraction.rows) < _ROWS_WORTH_PACKING:
             return {}
-    return {right.padded: _packed(right, contraction, tile.columns)}
+    return {right.padded: _packed(right.padded, contraction, tile.columns)}
 
 
-def _packed(right: Operand, contraction: Contraction, width: int) -> Expr:
+def _in_groups(contraction: Contraction, tile: Tile) -> Expr:
+    """The sum, with its innermost index split into the groups of a dot product. Zero weights fill the last group."""
+    left, right = structure.as_operand(contraction.left), structure.as_operand(contraction.right)
+    assert left is not None and right is not None
+    *taps, inner = contraction.reduction.indices
+    size = DOT_PRODUCTS[tile.dot_product].group
+    longer = symbolic.fresh_index(symbolic.ceildiv(inner.extent, size) * size)
+    load = scalar.substitute(left.load, {inner: longer})
+    guards = [scalar.substitute(guard, {inner: longer}) for guard in left.guards]
+    guards += [
+        scalar.within(*each)
+        for each in zip(load.dims, load.detail.shape, strict=True)
+        if longer in symbolic.free(each[0])
+    ]
+    padded = scalar.branch(scalar.conjunction(list(dict.fromkeys(guards))), load, left.fill if left.guards else 0)
+    operand, term = Operand(load, padded), padded.cast(contraction.reduction.dtype)
+    lengthened = dataclasses.replace(contraction, reduction=scalar.reduce_over("add", (*taps, longer), term), left=term)
+    if operand.stride(longer) != 1 or (operand.guards and not structure.padded_run(lengthened)):
+        padded = _staged(operand, longer)
+    weight = scalar.branch(scalar.within(longer, inner.extent), scalar.substitute(right.load, {inner: longer}), 0)
+    step, member = symbolic.fresh_indices((longer.extent // size, size))
+    split = scalar.Rewriter({longer: point([step])[0] * size + member})
+    packed = _packed(split(weight), contraction, tile.columns, (*taps, step), (member,))
+    return scalar.reduce_over("add", (*taps, step, member), split(padded).cast(term.dtype) * packed.cast(term.dtype))
+
+
+def _packed(
+    right: Expr, contraction: Contraction, width: int, steps: Sequence[Index] | None = None, group: Sequence[Index] = ()
+) -> Expr:
     """The right factor in panels, each of which a tile reads from its start to its end."""
-    column, reduced = contraction.column, contraction.reduction.indices
-    batch = [index for index in contraction.batch if index in right.padded.free]
+    column, reduced = contraction.column, contraction.reduction.indices if steps is None else steps
+    batch = [index for index in contraction.batch if index in right.free]
     panel, lane = symbolic.fresh_indices((symbolic.ceildiv(column.extent, width), width))
     moved = (0 if panel.extent == 1 else panel) * width + lane
-    value = scalar.branch(scalar.within(moved, column.extent), scalar.substitute(right.padded, {column: moved}), 0)
-    packed = graph.from_body(Body.of_map((*batch, panel, *reduced, lane), value))
+    value = scalar.branch(scalar.within(moved, column.extent), scalar.substitute(right, {column: moved}), 0)
+    packed = graph.from_body(Body.of_map((*batch, panel, *reduced, lane, *group), value))
     packed.value.owner.attributes["packed"] = ir.UnitAttr.get()
-    return packed[*batch, column // width, *reduced, column % width]
+    return packed[*batch, column // width, *reduced, column % width, *group]
 
 
 def _along_lanes(body: Body, *, is_tiled: bool) -> Replacements:

@@ -8,15 +8,17 @@ from collections.abc import Sequence
 
 from aotc.compiler import structure
 from aotc.compiler.kernels import flat, general, instructions
+from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
 from aotc.compiler.kernels.function import KernelFunction
-from aotc.compiler.kernels.integers import lane_of
-from aotc.compiler.kernels.memory import Buffer
+from aotc.compiler.kernels.integers import lane_of, new_lane
+from aotc.compiler.kernels.memory import Access, Buffer
 from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import Point, emit_tile, vectors_from
 from aotc.compiler.structure import Contraction, estimate
 from aotc.compiler.tiles import Tile
-from aotc.ir import scalar, symbolic
+from aotc.ir import indexing, scalar, symbolic
 from aotc.ir.body import Body
+from aotc.ir.mlir import ir
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim, Index, Shape
 
@@ -40,39 +42,42 @@ class _Generator:
         self._contraction: Contraction = contraction
         self._row = contraction.rows[0] if contraction.rows else symbolic.fresh_index(1)
         self._width = kernel.target.lanes(contraction.reduction.dtype)
-        self._padded = structure.redirectable_operand(contraction)
-        self._padding = self._fill_padding() if self._padded else None
+        self._dot = DOT_PRODUCTS.get(tile.dot_product)
+        indices = contraction.reduction.indices
+        self._steps = indices[:-1] if self._dot else indices
+        self._right = scalar.substitute(contraction.right, dict.fromkeys(indices[len(self._steps) :], 0))
+        self._run = structure.padded_run(contraction)
+        self._padding = self._fill_padding() if self._run else None
         self._block_tiles = self._tiles_in_a_block()
 
     def generate(self) -> None:
         contraction, tile = self._contraction, self._tile
         blocks = symbolic.ceildiv(symbolic.ceildiv(self._row.extent, tile.rows), self._block_tiles)
         panels = symbolic.ceildiv(contraction.column.extent, tile.columns)
-        cycles = estimate(contraction.depth) * tile.rows * max(1, tile.columns // self._width) / 2
+        cycles = structure.points(self._steps) * tile.rows * max(1, tile.columns // self._width) / 2
         shape = (*(index.extent for index in contraction.batch), blocks, panels, self._block_tiles)
         self._kernel.share(shape, cycles, self._panel)
 
-    def _tiles_in_a_block(self) -> int:
-        contraction, target = self._contraction, self._kernel.target
-        depth = estimate(contraction.depth)
-        right_bytes = depth * estimate(contraction.column.extent) * self._item_bytes(contraction.right)
-        # Windows overlap, so a row of a convolution brings in little more than one tap's worth of new data.
-        row_bytes = estimate(contraction.reduction.indices[-1].extent) * self._item_bytes(contraction.left)
-        budget = target.l1_bytes // 2 if right_bytes <= target.l2_bytes // 4 else target.l2_bytes // 2
-        most = max(1, budget // (row_bytes * self._tile.rows))
-        tiles = symbolic.ceildiv(self._row.extent, self._tile.rows)
-        return -(-tiles // -(-tiles // most)) if isinstance(tiles, int) else most
+    def _is_right_cached(self) -> bool:
+        contraction = self._contraction
+        elements = estimate(contraction.depth) * structure.points((*contraction.batch, contraction.column))
+        return elements * structure.element_bytes(contraction.right) <= self._kernel.target.l2_bytes // 4
 
-    @staticmethod
-    def _item_bytes(factor: Expr) -> int:
-        return max((load.dtype.itemsize for load in scalar.find("load", factor)), default=1)
+    def _tiles_in_a_block(self) -> Dim:
+        contraction, target = self._contraction, self._kernel.target
+        # Windows overlap, so a row of a convolution brings in little more than one tap's worth of new data.
+        row_length = structure.points(self._run) if self._run else estimate(contraction.depth)
+        budget = target.l1_bytes // 2 if self._is_right_cached() else target.l2_bytes // 2
+        most = max(1, budget // (row_length * structure.element_bytes(contraction.left) * self._tile.rows))
+        tiles = symbolic.maximum(symbolic.ceildiv(self._row.extent, self._tile.rows), 1)
+        return -(-tiles // -(-tiles // most)) if isinstance(tiles, int) else symbolic.minimum(tiles, most)
 
     def _fill_padding(self) -> Buffer:
         """A run of the padding's value, for rows to read where their window leaves the input."""
-        assert self._padded is not None
-        fill, length = self._padded.fill, estimate(self._contraction.reduction.indices[-1].extent)
-        padding = self._kernel.scratch(fill.dtype, length)
-        general.for_vectors(self._emitter, length, self._width, lambda at: self._emitter.store(padding, at, fill))
+        operand, length = structure.as_operand(self._contraction.left), structure.points(self._run)
+        assert operand is not None
+        padding, width = self._kernel.scratch(operand.fill.dtype, length), self._width
+        general.for_vectors(self._emitter, length, width, lambda at: self._emitter.store(padding, at, operand.fill))
         return padding
 
     def _panel(self, position: Shape, span: tuple[Dim, Dim]) -> None:
@@ -107,7 +112,7 @@ class _Generator:
         whole, rest = extent // height, extent % height
 
         def run(number: Dim, rows: Sequence[Dim]) -> None:
-            named = [emitter.name(row, extent) if self._padded else row for row in rows]
+            named = [emitter.name(row, extent) if self._run else row for row in rows]
             column = self._contraction.column
             points = [{**fixed, self._row: row, column: vector} for row in named for vector in vectors]
             reduction = self._contraction.reduction
@@ -130,57 +135,71 @@ class _Generator:
     def _sum(self, points: Sequence[Point], initial: Values, turn: Dim) -> Values:
         """`turn` counts the tiles of this block that have run down the panel before."""
         emitter, contraction = self._emitter, self._contraction
-        *outer, inner = contraction.reduction.indices
+        taps = contraction.reduction.indices[: -len(self._run)] if self._run else ()
+        rows = dict.fromkeys(point[self._row] for point in points)
 
-        def run(taps: dict[Index, Dim], totals: Values) -> Values:
-            lefts = {row: self._left({**points[0], **taps, self._row: row}) for row in (p[self._row] for p in points)}
-            rights = [scalar.substitute(contraction.right, {**point, **taps}) for point in points]
+        def run(tap: dict[Index, Dim], totals: Values) -> Values:
+            lefts = {row: self._left({**points[0], **tap, self._row: row}) for row in rows}
+            pairs = [(lefts[point[self._row]], scalar.substitute(self._right, {**point, **tap})) for point in points]
 
-            def step(at: Dim, sums: Values) -> Values:
-                moved = scalar.Rewriter({inner: at})
-                self._prefetch({**points[0], **taps, inner: at}, turn)
-                return [
-                    emitter.accumulate("add", total, moved(lefts[point[self._row]]) * moved(right))
-                    for point, right, total in zip(points, rights, sums, strict=True)
-                ]
+            def step(at: dict[Index, Dim], sums: Values) -> Values:
+                self._prefetch({**points[0], **tap, **at}, turn)
+                moved = scalar.Rewriter({**at, **self._group_lanes()})
+                factors = [(moved(left), scalar.substitute(right, at)) for left, right in pairs]
+                return [self._accumulate(total, *each) for total, each in zip(sums, factors, strict=True)]
 
-            if not isinstance(inner.extent, int) or inner.extent > _MOST_UNROLLED:
-                return emitter.loop(inner.extent, step, totals)
-            for at in range(inner.extent):
-                totals = step(at, totals)
-            return totals
+            return emitter.nest(self._steps[len(taps) :], step, totals, unroll=_MOST_UNROLLED)
 
-        return emitter.nest(outer, run, initial)
+        return emitter.nest(taps, run, initial)
+
+    def _group_lanes(self) -> Point:
+        return {self._contraction.reduction.indices[-1]: new_lane(self._dot.group)} if self._dot else {}
+
+    def _accumulate(self, total: ir.Value, left: Expr, right: Expr) -> ir.Value:
+        emitter, dot = self._emitter, self._dot
+        if dot is None:
+            return emitter.accumulate("add", total, left * right)
+        (left_bytes,), (weights,) = left.args, right.args
+        own = instructions.width_of(total) or 1
+        lanes = max(dot.narrowest, 1 << (own - 1).bit_length())
+        start = symbolic.substitute(weights.dims[0], {lane_of(weights.free): 0})
+        if ("weights", start) not in emitter.scopes.known:
+            emitter.scopes.known["weights", start] = Access(
+                weights.detail, emitter.word(start), lanes * dot.group
+            ).load()
+        operands = (emitter.value(left_bytes), emitter.scopes.known["weights", start])
+        return instructions.with_lanes(
+            dot.step(instructions.with_lanes(total, lanes), *operands, left_bytes.dtype), own
+        )
 
     def _left(self, point: Point) -> Expr:
         """The left factor of one row at one tap. Padding is chosen here, so that the innermost loop has no test."""
         left, emitter = self._contraction.left, self._emitter
-        if self._padded is None or self._padding is None:
+        operand = structure.as_operand(left)
+        if operand is None or self._padding is None:
             return scalar.substitute(left, point)
-        inner, load = self._contraction.reduction.indices[-1], self._padded.load
-        at = scalar.Rewriter({**point, inner: 0})
-        is_inside = emitter.value(at(self._padded.padded.args[0]))
+        load, at = operand.load, scalar.Rewriter({**point, **dict.fromkeys(self._run, 0)})
+        is_inside = emitter.value(at(scalar.conjunction(operand.guards)))
         source = Buffer(instructions.select(is_inside, load.detail.value, self._padding.value), load.dtype)
         start = symbolic.fresh_index(symbolic.MAX_SIZE**2)
         emitter.bind(start, instructions.select(is_inside, emitter.word(at.dim(load.dims[0])), emitter.word(0)))
-        return scalar.replace(left, {self._padded.padded: source[start + inner]})
+        offset = start + indexing.linearize(self._run, [index.extent for index in self._run])
+        return scalar.replace(left, {operand.padded: source[offset]})
 
     def _prefetch(self, point: Point, turn: Dim) -> None:
         """While the tiles of a block run down one panel, they take turns to fetch the next from memory."""
-        contraction, columns = self._contraction, self._tile.columns
-        operand = structure.as_operand(contraction.right)
-        depth, inner = contraction.depth, contraction.reduction.indices[-1]
-        tiles = min(self._block_tiles, estimate(symbolic.ceildiv(self._row.extent, self._tile.rows)))
-        if operand is None or operand.stride(inner) != columns or not isinstance(depth, int) or tiles < 2:
-            return
-        buffer, item_bytes = operand.load.detail, operand.load.dtype.itemsize
-        if depth * estimate(contraction.column.extent) * item_bytes <= self._kernel.target.l2_bytes // 4:
+        contraction, operand = self._contraction, structure.as_operand(self._right)
+        step_length = self._tile.columns * (self._dot.group if self._dot else 1)
+        extents = [index.extent for index in self._steps]
+        steps, tiles = symbolic.product(extents), estimate(self._block_tiles)
+        is_packed = operand is not None and self._steps and operand.stride(self._steps[-1]) == step_length
+        if operand is None or not is_packed or not isinstance(steps, int) or tiles < 2 or self._is_right_cached():
             return
         vector = point[contraction.column]
-        first = {**point, contraction.column: symbolic.substitute(vector, {lane_of(symbolic.free(vector)): 0})}
-        here = symbolic.substitute(operand.load.dims[0], first)
-        panel = symbolic.substitute(operand.load.dims[0], first | dict.fromkeys(contraction.reduction.indices, 0))
-        share = -(-columns // tiles)
-        ahead = panel + depth * columns + (turn * depth + (here - panel) // columns) * share
-        for line in range(0, share, _LINE_BYTES // item_bytes):
-            self._emitter.access(buffer, ahead + line, None).prefetch()
+        corner = {**point, contraction.column: symbolic.substitute(vector, {lane_of(symbolic.free(vector)): 0})}
+        panel = symbolic.substitute(operand.load.dims[0], corner | dict.fromkeys(self._steps, 0))
+        step = indexing.linearize([point[index] for index in self._steps], extents)
+        share = -(-step_length // tiles)
+        ahead = panel + steps * step_length + (turn * steps + step) * share
+        for line in range(0, share, _LINE_BYTES // operand.load.dtype.itemsize):
+            self._emitter.access(operand.load.detail, ahead + line, None).prefetch()

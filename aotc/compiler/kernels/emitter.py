@@ -71,23 +71,41 @@ class Emitter:
         self.loop(extent, lambda index, _: body(index), span=span)
 
     def nest(
-        self, indices: Sequence[Index], body: Callable[[dict[Index, Dim], Values], Values | None], initial: Values = ()
+        self,
+        indices: Sequence[Index],
+        body: Callable[[dict[Index, Dim], Values], Values | None],
+        initial: Values = (),
+        unroll: int = 1,
     ) -> Values:
-        """Loops over `indices`. `body` is given what each one stands for."""
+        """Loops over `indices`. `body` is given what each stands for. Inner loops of `unroll` rounds are unrolled."""
 
         def level(point: dict[Index, Dim], carried: Values) -> Values:
             if len(point) == len(indices):
                 return body(point, carried) or ()
-            index = indices[len(point)]
-            return self.loop(index.extent, lambda at, inner: level({**point, index: at}, inner), carried)
+            index, rounds = indices[len(point)], symbolic.product(each.extent for each in indices[len(point) :])
+            if not isinstance(rounds, int) or not isinstance(index.extent, int) or rounds > unroll:
+                return self.loop(index.extent, lambda at, inner: level({**point, index: at}, inner), carried)
+            for at in range(index.extent):
+                carried = level({**point, index: at}, carried)
+            return carried
 
         return level({}, initial)
 
     def when(self, condition: Expr, body: Callable[[], Values | None], otherwise: Values = ()) -> Values:
         """Run `body` if a condition that is the same in all lanes holds. If not, the result is `otherwise`."""
+        return self.choose(condition, body, lambda: otherwise, otherwise)
+
+    def choose(
+        self,
+        condition: Expr,
+        then: Callable[[], Values | None],
+        otherwise: Callable[[], Values | None],
+        like: Values = (),
+    ) -> Values:
+        """Run one of two bodies, whose results have the types of `like`."""
         if condition.op == "constant":
-            return (body() or ()) if condition.value else otherwise
-        return self.scopes.if_else(self.value(condition), body, lambda: otherwise, [each.type for each in otherwise])
+            return (then if condition.value else otherwise)() or ()
+        return self.scopes.if_else(self.value(condition), then, otherwise, [each.type for each in like])
 
     def lanes(self, width: int, active: Dim) -> Dim:
         """A new lane variable, of which the first `active` lanes count. There must be at least one."""

@@ -58,6 +58,22 @@ def splat(value: ir.Value, width: int | None) -> ir.Value:
     return value if width is None or width_of(value) else emit("vector.broadcast", widened(value.type, width), value)
 
 
+def shuffle(first: ir.Value, second: ir.Value, places: Sequence[int]) -> ir.Value:
+    """Lanes of two vectors, counted through both. The lane for a place of -1 may hold anything."""
+    result = widened(element_of(first), len(places))
+    return emit("vector.shuffle", result, first, second, mask=ir.DenseI64ArrayAttr.get(list(places)))
+
+
+def with_lanes(value: ir.Value, lanes: int) -> ir.Value:
+    """`value`, cut or lengthened. One lane is a scalar."""
+    own = width_of(value)
+    if own is None or own == lanes:
+        return splat(value, lanes if lanes > 1 else None)
+    if lanes == 1:
+        return emit("vector.extract", element_of(value), value, static_position=ir.DenseI64ArrayAttr.get([0]))
+    return shuffle(value, value, [place if place < own else -1 for place in range(lanes)])
+
+
 def number(value: float, element: ir.Type, width: int | None = None) -> ir.Value:
     if isinstance(element, ir.FloatType):
         attribute = ir.FloatAttr.get(element, value)

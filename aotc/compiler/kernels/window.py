@@ -3,6 +3,7 @@
 The tile runs along the next-to-last index. Tiles whose windows lie wholly inside the input test nothing along it.
 """
 
+import itertools
 from collections.abc import Sequence
 
 from aotc.compiler import structure
@@ -13,7 +14,6 @@ from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import Point, emit_tile
 from aotc.ir import functions, indexing, scalar, symbolic
 from aotc.ir.body import Body
-from aotc.ir.mlir import ir
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim, Index, Shape
 
@@ -31,7 +31,7 @@ class _Generator:
         assert reduction is not None
         self._kernel, self._emitter, self._body, self._result = kernel, kernel.emitter, body, result
         self._reduction: Expr = reduction
-        self._guards, self._term = structure.split_guard(reduction)
+        self._guards, self._term, self._outside = structure.split_guard(reduction)
         *self._outer, self._along, self._channel = body.indices
         self._width = kernel.target.lanes(reduction.dtype)
 
@@ -98,20 +98,18 @@ class _Generator:
         shared = scalar.conjunction([guard for guard in guards if guard.free.isdisjoint(varying)])
         own = scalar.conjunction([guard for guard in guards if not guard.free.isdisjoint(varying)])
         neutral = functions.identity(kind, self._term.dtype)
-        term = scalar.branch(own, self._term, neutral)
-
-        def add(total: ir.Value, point: Point) -> ir.Value:
-            value = scalar.substitute(term, point)
-            return total if value.is_constant(neutral) else emitter.accumulate(kind, total, value)
 
         def step(taps: dict[Index, Dim], totals: Values) -> Values:
-            def run() -> Values:
+            def add(term: Expr) -> Values:
                 sums = list(totals)
-                for place, point in enumerate(points):
-                    for tap in unrolled:
-                        sums[place] = add(sums[place], {**point, **taps, **tap})
+                for (place, point), tap in itertools.product(enumerate(points), unrolled):
+                    value = scalar.substitute(term, {**point, **taps, **tap})
+                    if not value.is_constant(neutral):
+                        sums[place] = emitter.accumulate(kind, sums[place], value)
                 return sums
 
-            return emitter.when(scalar.substitute(shared, {**points[0], **taps}), run, totals)
+            condition = scalar.substitute(shared, {**points[0], **taps})
+            inside = scalar.branch(own, self._term, self._outside)
+            return emitter.choose(condition, lambda: add(inside), lambda: add(self._outside), totals)
 
         return emitter.nest(looped, step, initial)
