@@ -3,18 +3,17 @@
 import numpy as np
 
 from aotc.compiler.kernels.instructions import emit
-from aotc.compiler.targets import Target
 from aotc.ir.mlir import PassManager, ir, llvm
 
+# `index` stays 64 bits wide, as the vector conversion knows no other width. It only carries offsets into addresses,
+# where LLVM narrows it again.
 _PIPELINE = """builtin.module(
-    convert-scf-to-cf, convert-vector-to-llvm, finalize-memref-to-llvm{{index-bitwidth={bits}}},
-    convert-math-to-llvm, convert-arith-to-llvm{{index-bitwidth={bits}}}, convert-ub-to-llvm,
-    convert-func-to-llvm{{index-bitwidth={bits}}}, convert-cf-to-llvm{{index-bitwidth={bits}}},
-    reconcile-unrealized-casts)"""
+    convert-scf-to-cf, convert-vector-to-llvm, finalize-memref-to-llvm, convert-math-to-llvm, convert-arith-to-llvm,
+    convert-ub-to-llvm, convert-func-to-llvm, convert-cf-to-llvm, reconcile-unrealized-casts)"""
 
 
-def to_llvm_ir(module: ir.Module, target: Target) -> str:
-    PassManager.parse(_PIPELINE.format(bits=target.index_bits)).run(module.operation)
+def to_llvm_ir(module: ir.Module) -> str:
+    PassManager.parse(_PIPELINE).run(module.operation)
     for function in module.body:
         for block in function.regions[0]:
             for op in list(block):

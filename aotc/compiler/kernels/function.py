@@ -31,29 +31,25 @@ class KernelFunction:
         self.status = self.local(dtypes.I32, 1)
         self.emitter = Emitter(target, self.status)
         self.emitter.store(self.status, 0, scalar.constant(0, dtypes.I32))
-        values = Buffer.at(scalars, dtypes.I64, target.index_bits)
+        values = Buffer.at(scalars, dtypes.I64)
         for place, symbol in enumerate(symbols):
             self.emitter.bind(symbol, self.emitter.value(values[place]))
 
     def buffer(self, place: int, dtype: DType) -> Buffer:
         pointer = self._buffers.type
-        return Buffer.at(
-            emit("llvm.load", pointer, _advance(self._buffers, place, pointer)), dtype, self.target.index_bits
-        )
+        return Buffer.at(emit("llvm.load", pointer, _advance(self._buffers, place, pointer)), dtype)
 
     def local(self, dtype: DType, count: int) -> Buffer:
         """Memory on the stack. Take it outside all loops."""
         size = instructions.number(count, integer_type(32))
         element = ir.TypeAttr.get(instructions.memory_type(dtype))
-        return Buffer.at(
-            emit("llvm.alloca", self._scratch.type, size, elem_type=element), dtype, self.target.index_bits
-        )
+        return Buffer.at(emit("llvm.alloca", self._scratch.type, size, elem_type=element), dtype)
 
     def scratch(self, dtype: DType, count: int) -> Buffer:
         """Memory of this thread's own, which keeps nothing from one call to the next."""
         start = self.scratch_bytes
         self.scratch_bytes += -(-count * dtype.itemsize // _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT
-        return Buffer.at(_advance(self._scratch, start, integer_type(8)), dtype, self.target.index_bits)
+        return Buffer.at(_advance(self._scratch, start, integer_type(8)), dtype)
 
     def share(self, shape: Sequence[Dim], cycles: float, run: Callable[[Shape, tuple[Dim, Dim]], None]) -> None:
         """Deal the points of `shape`, each of about `cycles`, into work items.

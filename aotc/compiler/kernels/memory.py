@@ -25,9 +25,8 @@ class Buffer:
         return Expr("load", self.dtype, (), (offset,), self)
 
     @staticmethod
-    def at(pointer: ir.Value, dtype: DType, index_bits: int) -> "Buffer":
-        word = instructions.integer_type(index_bits)
-        layout = ir.Type.parse(f"!llvm.struct<(ptr, ptr, {word}, array<1 x {word}>, array<1 x {word}>)>")
+    def at(pointer: ir.Value, dtype: DType) -> "Buffer":
+        layout = ir.Type.parse("!llvm.struct<(ptr, ptr, i64, array<1 x i64>, array<1 x i64>)>")
         descriptor = emit("llvm.mlir.zero", layout)
         for field in (0, 1):
             position = ir.DenseI64ArrayAttr.get([field])
