@@ -27,6 +27,21 @@ def ld(*arguments: StrPath, cwd: StrPath | None = None) -> str:
     return _run_zig("ld.lld", arguments, cwd)
 
 
+def ar(*arguments: StrPath, cwd: StrPath | None = None) -> str:
+    """Runs the archiver and returns what it printed."""
+    return _run_zig("ar", arguments, cwd)
+
+
+def build_zig_object(*arguments: StrPath, cwd: StrPath | None = None) -> str:
+    """Compiles a source file in the Zig language."""
+    return _run_zig("build-obj", arguments, cwd)
+
+
+def library_directory() -> Path:
+    """The sources of the support libraries that come with zig."""
+    return _zig_path().with_name("lib")
+
+
 @functools.cache
 def _zig_path() -> Path:
     spec = importlib.util.find_spec("ziglang")

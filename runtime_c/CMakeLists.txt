@@ -6,6 +6,7 @@ add_library(aotc
   src/base.c
   src/blocks.c
   src/bundle.c
+  src/fixed_allocator.c
   src/flatbuffer.c
   src/hal.c
   src/session.c

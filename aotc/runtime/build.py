@@ -25,10 +25,16 @@ def source_directory() -> Path:
     return package / "runtime_c" if (package / "runtime_c").is_dir() else package.parent / "runtime_c"
 
 
+def core_sources() -> list[Path]:
+    """The files that need no operating system."""
+    root = source_directory() / "src"
+    return [*sorted(root.glob("*.c")), root / "drivers/cpu.c"]
+
+
 def c_sources() -> list[Path]:
     """The files that make the runtime on a POSIX system."""
     root = source_directory() / "src"
-    return sorted([*root.glob("*.c"), *root.glob("drivers/cpu*.c"), *root.glob("platforms/posix*.c")])
+    return [*core_sources(), root / "drivers/cpu_pool.c", *sorted(root.glob("platforms/posix*.c"))]
 
 
 def built_runtime() -> tuple[Path, Path]:

@@ -73,6 +73,11 @@ typedef struct {
   void *context;
 } aotc_allocator;
 
+// An allocator that takes all its memory from `memory`, for a system with no heap. Use it on one thread at a time.
+// For a bare-metal target, `aotc compile` reports how many bytes a bundle and one session take, if `memory` is aligned
+// to AOTC_ALIGNMENT.
+aotc_allocator aotc_fixed_allocator(void *memory, size_t bytes);
+
 // ---- Bundles ----
 
 typedef struct aotc_bundle aotc_bundle;

@@ -17,8 +17,7 @@ static void append_number(aotc_error *error, size_t *length, uint64_t value) {
 }
 
 static void append_formatted(aotc_error *error, const char *format, va_list values) {
-  size_t length = 0;
-  while (error->message[length]) length++;
+  size_t length = aotc_string_length(error->message);
   for (; *format; format++) {
     if (*format != '%') {
       append_char(error, &length, *format);
@@ -57,6 +56,12 @@ void aotc_append(aotc_error *error, const char *format, ...) {
 
 aotc_status aotc_fail_damaged(aotc_error *error, const char *reason) {
   return aotc_fail(error, AOTC_BAD_BUNDLE, "the bundle is damaged: %s; copy or compile it again", reason);
+}
+
+size_t aotc_string_length(const char *text) {
+  size_t length = 0;
+  while (text[length]) length++;
+  return length;
 }
 
 bool aotc_same_string(const char *left, const char *right) {

@@ -33,6 +33,7 @@ aotc_status aotc_fail(aotc_error *error, aotc_status status, const char *format,
 void aotc_append(aotc_error *error, const char *format, ...) AOTC_FORMAT(2);
 aotc_status aotc_fail_damaged(aotc_error *error, const char *reason);
 
+size_t aotc_string_length(const char *text);
 bool aotc_same_string(const char *left, const char *right);
 
 // Sizes saturate at SIZE_MAX, which no allocation can give, so one test at the end catches every overflow.

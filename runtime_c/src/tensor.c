@@ -35,8 +35,11 @@ static bool is_type(size_t code) { return code < sizeof TYPES / sizeof *TYPES; }
 
 static size_t spec_type(aotc_table spec) { return (size_t)aotc_field_unsigned(spec, AOTC_TENSOR_ELEMENT_TYPE, 1); }
 
-// No dimension may be negative. An overflow gives SIZE_MAX.
-static size_t size_in_bytes(aotc_type type, const int64_t *shape, size_t rank) {
+const char *aotc_type_name(aotc_type type) { return is_type(type) ? TYPES[type].name : "?"; }
+
+size_t aotc_type_bytes(aotc_type type) { return TYPES[type].bytes; }
+
+size_t aotc_tensor_bytes(aotc_type type, const int64_t *shape, size_t rank) {
   size_t bytes = TYPES[type].bytes;
   for (size_t axis = 0; axis < rank; axis++) bytes = aotc_size_mul(bytes, aotc_size((uint64_t)shape[axis]));
   return bytes;
@@ -68,7 +71,7 @@ bool aotc_describe_tensor(const aotc_vector *specs, size_t index, aotc_tensor_in
   }
   info->max_bytes = aotc_field_int64(spec, AOTC_TENSOR_MAX_BYTES, -1);
   if (is_fixed) {
-    size_t bytes = size_in_bytes(info->type, info->shape, info->rank);
+    size_t bytes = aotc_tensor_bytes(info->type, info->shape, info->rank);
     if (bytes > PTRDIFF_MAX) return false;
     info->max_bytes = (int64_t)bytes;
   }
@@ -113,12 +116,12 @@ aotc_status aotc_check_input(const aotc_bundle *bundle, size_t index, const aotc
   aotc_table spec = aotc_table_at(&bundle->inputs, index);
   size_t type = spec_type(spec);
   if ((size_t)input->type != type) {
-    aotc_append(about(error, "input", spec), "has type %s, but the model needs %s",
-                is_type(input->type) ? TYPES[input->type].name : "?", TYPES[type].name);
+    aotc_append(about(error, "input", spec), "has type %s, but the model needs %s", aotc_type_name(input->type),
+                aotc_type_name((aotc_type)type));
     return AOTC_INVALID_ARGUMENT;
   }
   if (!has_valid_shape("input", spec, input, error)) return AOTC_INVALID_ARGUMENT;
-  size_t bytes = size_in_bytes(input->type, input->shape, input->rank);
+  size_t bytes = aotc_tensor_bytes(input->type, input->shape, input->rank);
   if (input->bytes != bytes || bytes == SIZE_MAX) {
     aotc_append(about(error, "input", spec), "has %zu bytes, but its shape needs %zu", input->bytes, bytes);
     return AOTC_INVALID_ARGUMENT;
@@ -130,7 +133,7 @@ aotc_status aotc_shape_output(const aotc_bundle *bundle, size_t index, aotc_tens
   aotc_table spec = aotc_table_at(&bundle->outputs, index);
   if (!has_valid_shape("output", spec, output, error)) return AOTC_RUN_FAILED;
   output->type = (aotc_type)spec_type(spec);
-  output->bytes = size_in_bytes(output->type, output->shape, output->rank);
+  output->bytes = aotc_tensor_bytes(output->type, output->shape, output->rank);
   if (!output->data) return AOTC_OK;
   if (output->bytes > output->capacity) {
     aotc_append(about(error, "output", spec), "needs %zu bytes, but has room for %zu", output->bytes, output->capacity);

@@ -4,6 +4,12 @@
 
 #include "bundle.h"
 
+const char *aotc_type_name(aotc_type type);
+size_t aotc_type_bytes(aotc_type type);
+
+// No dimension may be negative. An overflow gives SIZE_MAX.
+size_t aotc_tensor_bytes(aotc_type type, const int64_t *shape, size_t rank);
+
 // Fills in `info`. Returns false if there is no such tensor, or its type, rank or shape is impossible.
 bool aotc_describe_tensor(const aotc_vector *specs, size_t index, aotc_tensor_info *info);
 

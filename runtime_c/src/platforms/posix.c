@@ -102,7 +102,13 @@ aotc_status aotc_bundle_open(const char *path, const aotc_bundle_options *option
   return status;
 }
 
-static const aotc_driver *const DRIVERS[] = {&aotc_cpu_driver, &aotc_cpu_pool_driver, NULL};
+static const aotc_driver *const DRIVERS[] = {
+    &aotc_cpu_driver,
+#ifndef AOTC_NO_THREADS
+    &aotc_cpu_pool_driver,
+#endif
+    NULL,
+};
 
 const aotc_platform aotc_this_platform = {
     .allocator = {allocate, release, NULL},

@@ -63,6 +63,31 @@ static bool is_present(const feature *f) {
   return sysctlbyname(f->key, &value, &bytes, NULL, 0) == 0 && value;
 }
 
+#elif defined(__riscv)
+#include <sys/auxv.h>
+
+typedef struct {
+  const char *name;
+  char extension;
+  unsigned vector_bits;  // the least VLEN
+} feature;
+
+static const feature FEATURES[] = {
+    {"m", 'm', 0}, {"a", 'a', 0},         {"f", 'f', 0},         {"d", 'd', 0},         {"c", 'c', 0},
+    {"v", 'v', 0}, {"zvl128b", 'v', 128}, {"zvl256b", 'v', 256}, {"zvl512b", 'v', 512},
+};
+
+static unsigned long vector_bits(void) {
+  unsigned long bytes;
+  __asm__ volatile("csrr %0, 0xc22" : "=r"(bytes));  // vlenb, by number, since the runtime is built without V
+  return bytes * 8;
+}
+
+static bool is_present(const feature *f) {
+  bool has_extension = getauxval(AT_HWCAP) >> (f->extension - 'a') & 1;
+  return has_extension && (!f->vector_bits || vector_bits() >= f->vector_bits);
+}
+
 #else
 #include <sys/auxv.h>
 
@@ -79,9 +104,7 @@ static const feature FEATURES[] = {
     {"neon", AT_HWCAP, 12},
     {"vfp3", AT_HWCAP, 13},
     {"vfp4", AT_HWCAP, 16},
-#elif defined(__riscv)
-    {"m", AT_HWCAP, 'm' - 'a'}, {"a", AT_HWCAP, 'a' - 'a'}, {"f", AT_HWCAP, 'f' - 'a'},
-    {"d", AT_HWCAP, 'd' - 'a'}, {"c", AT_HWCAP, 'c' - 'a'}, {"v", AT_HWCAP, 'v' - 'a'},
+    {"hwdiv-arm", AT_HWCAP, 17},
 #else
 #error "aotc has no kernels for this architecture"
 #endif

@@ -1,0 +1,128 @@
+"""Builds the C runtime, and programs on it, for any target."""
+
+import enum
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from aotc import toolchain
+from aotc.compiler.targets import TARGETS, Target
+from aotc.files import StrPath, cache_directory
+from aotc.runtime.build import c_sources, core_sources, source_directory
+
+_FLAGS = (
+    *("-std=c11", "-g0", "-fno-sanitize=undefined", "-ffunction-sections", "-fdata-sections"),
+    *("-fno-unwind-tables", "-fno-asynchronous-unwind-tables", "-fno-stack-protector", "-fomit-frame-pointer"),
+)
+
+
+class Libc(enum.Enum):
+    """The C library of a Linux program. Bare metal has none, whichever is asked for."""
+
+    GLIBC = enum.auto()
+    """Linked dynamically, against an old version."""
+    MUSL = enum.auto()
+    """Linked statically. zig takes over a minute to build it, once for each architecture."""
+    TINY = enum.auto()
+    """A few system calls of the runner's own: static and quick to build, but without threads."""
+
+
+def compile_objects(sources: Sequence[Path], target: Target, libc: Libc, folder: Path) -> list[Path]:
+    """Compiles C or assembly files into `folder`, with aotc.h on the include path."""
+    if target.is_bare_metal:
+        flags = ["-Oz", *_machine(target, libc)]
+    elif libc is Libc.TINY:
+        flags = ["-O2", "-DAOTC_NO_THREADS", *_machine(target, Libc.MUSL)]
+    else:
+        flags = ["-O2", "-fPIC", *_machine(target, libc)]
+
+    def compile_one(source: Path) -> Path:
+        result = folder / f"{source.parent.name}_{source.stem}.o"
+        toolchain.cc(*_FLAGS, *flags, "-I", source_directory() / "include", "-c", source, "-o", result)
+        return result
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(compile_one, sources))
+
+
+def runtime_library(target: Target, libc: Libc) -> Path:
+    """libaotc.a, in the cache."""
+    if target.is_bare_metal:
+        sources = [*core_sources(), source_directory() / "src/platforms/cortex_m.c"]
+    else:
+        sources = [path for path in c_sources() if libc is not Libc.TINY or path.name != "cpu_pool.c"]
+    return _library("libaotc.a", sources, target, libc)
+
+
+def runner_library(target: Target, libc: Libc) -> Path:
+    """All of the runner but its `main`, in the cache: runner.h, npy.h, system.h and a program's start."""
+    names = ["runner.c", "npy.c", "systems/semihosting.c" if target.is_bare_metal else "systems/posix.c"]
+    if libc is Libc.TINY and not target.is_bare_metal:
+        names.append("systems/tiny_libc.c")
+    return _library("librunner.a", [source_directory() / "runner" / name for name in names], target, libc)
+
+
+def link_program(objects: Sequence[StrPath], target: Target, libc: Libc, output: Path) -> Path:
+    """Links a `main` with the runner's and the runtime's libraries. On bare metal it is for the emulated board."""
+    options: list[StrPath] = ["-Wl,--gc-sections", "-s"]
+    if target.is_bare_metal and (board := target.emulator):
+        layout = output.with_suffix(".ld")
+        addresses = {"BOOT_ADDRESS": board.boot_address, "RAM_ADDRESS": board.ram_address, "RAM_BYTES": board.ram_bytes}
+        script = (source_directory() / "runner/systems/cortex_m.ld").read_text()
+        layout.write_text("".join(f"{name} = {value:#x};\n" for name, value in addresses.items()) + script)
+        options += ["-T", layout]
+    libraries = runner_library(target, libc), runtime_library(target, libc)
+    toolchain.cc(*_machine(_link_target(target), libc), *options, *objects, *libraries, "-o", output)
+    return output
+
+
+def runner(target: Target, libc: Libc) -> Path:
+    """The program aotc-run, in the cache."""
+
+    def build(work: Path) -> Path:
+        objects = compile_objects([source_directory() / "runner/main.c"], target, libc, work)
+        return link_program(objects, target, libc, work / "aotc-run")
+
+    return _cached("aotc-run", target, libc, build)
+
+
+def _machine(target: Target, libc: Libc) -> tuple[str, ...]:
+    """On Linux the runtime is for the architecture's plainest CPU, so that it can choose among variants."""
+    if target.is_bare_metal:
+        return "-target", target.triple, f"-mcpu={target.cpu}"
+    hard_float = "eabihf" if target.architecture == "arm" else ""
+    system = {
+        Libc.GLIBC: f"linux-gnu{hard_float}.2.28",
+        Libc.MUSL: f"linux-musl{hard_float}",
+        Libc.TINY: f"freestanding-{hard_float or 'none'}",
+    }[libc]
+    return "-target", f"{target.architecture}-{system}", "-mcpu=baseline"
+
+
+def _link_target(target: Target) -> Target:
+    """zig builds its support library for each CPU that it links for, so the plainest one of an ABI serves them all."""
+    return next(each for each in TARGETS.values() if each.triple == target.triple)
+
+
+def _library(name: str, sources: Sequence[Path], target: Target, libc: Libc) -> Path:
+    def build(work: Path) -> Path:
+        toolchain.ar("rcsD", work / name, *compile_objects(sources, target, libc, work))
+        return work / name
+
+    return _cached(name, target, libc, build)
+
+
+def _cached(name: str, target: Target, libc: Libc, build: Callable[[Path], Path]) -> Path:
+    """Each file appears whole, so processes may race to build it."""
+    digest = hashlib.sha256(repr((_machine(target, libc), target.is_bare_metal and target.emulator)).encode())
+    for source in [Path(__file__), *sorted(source_directory().rglob("*.[ch]")), *source_directory().rglob("*.ld")]:
+        digest.update(source.read_bytes())
+    path = cache_directory() / f"{target.architecture}-{digest.hexdigest()[:20]}" / name
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as work:
+            build(Path(work)).replace(path)
+    return path

@@ -1,0 +1,17 @@
+/* The memory of a program that uses semihosting.c. Define BOOT_ADDRESS, RAM_ADDRESS and RAM_BYTES with --defsym. */
+ENTRY(aotc_reset)
+
+SECTIONS {
+  .text BOOT_ADDRESS : { KEEP(*(.vectors)) *(.text .text.*) *(.rodata .rodata.*) }
+  .aotc : { *(.aotc.*) }
+  aotc_data_image = ALIGN(8);
+
+  /* The stack comes first, so that an overflow leaves RAM and faults. */
+  aotc_stack_top = RAM_ADDRESS + 256K;
+  .data aotc_stack_top : AT(aotc_data_image) { aotc_data_start = .; *(.data .data.*) }
+  .bss (NOLOAD) : { aotc_bss_start = .; *(.bss .bss.*) }
+  aotc_heap_start = .;
+  aotc_heap_end = RAM_ADDRESS + RAM_BYTES;
+
+  /DISCARD/ : { *(.ARM.exidx* .ARM.extab*) }
+}

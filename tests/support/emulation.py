@@ -1,0 +1,34 @@
+"""Runs bundles for other CPUs. Without QEMU a test is skipped, but in CI it fails."""
+
+import os
+
+import pytest
+
+from aotc.compiler.targets import TARGETS, runs_on
+from aotc.runtime import Session, cpu_has, host_architecture
+from aotc.runtime.emulation import EmulatedSession, MissingEmulatorError, find_qemu
+
+EMULATED = [name for name, target in TARGETS.items() if target.emulator]
+
+
+def require_qemu(name):
+    """The target of this name, once it is known that QEMU can run it."""
+    try:
+        find_qemu(TARGETS[name])
+    except MissingEmulatorError as error:
+        (pytest.fail if os.environ.get("CI") and TARGETS[name].emulator else pytest.skip)(str(error))
+    return TARGETS[name]
+
+
+def emulated(bundle, name, seed=0):
+    """A session on QEMU's CPU for a target, which has no more than that needs: riscv64-v256 has a VLEN of 256."""
+    return EmulatedSession(bundle, require_qemu(name), seed=seed)
+
+
+def run_on(name, bundle, inputs):
+    """The outputs of a bundle that was compiled for this target: natively if possible, else under QEMU."""
+    is_native = runs_on(TARGETS[name], host_architecture(), cpu_has)
+    session = Session(bundle) if is_native else emulated(bundle, name)
+    outputs = session.run(inputs)
+    assert session.target == name
+    return outputs
