@@ -8,18 +8,23 @@ from aotc.compiler.graph.choose_layouts import choose_layouts
 from aotc.compiler.graph.decompose import decompose
 from aotc.compiler.graph.fold_constants import fold_constants
 from aotc.compiler.graph.fold_scales import fold_scales
+from aotc.compiler.graph.form_requantize import form_requantize
 from aotc.compiler.graph.fuse import fuse
 from aotc.compiler.graph.insert_copies import insert_copies
 from aotc.compiler.graph.lower_quantization import lower_quantization
 from aotc.compiler.graph.match_signedness import match_signedness
+from aotc.compiler.graph.narrow_products import narrow_products
 from aotc.compiler.graph.outline import outline
 from aotc.compiler.graph.place_concats import place_concats
 from aotc.compiler.graph.prepare_operands import prepare_operands
 from aotc.compiler.graph.recognize_composites import recognize_composites
+from aotc.compiler.graph.record_encodings import record_encodings
 from aotc.compiler.graph.remove_copies import remove_copies
 from aotc.compiler.graph.remove_dead_code import remove_dead_code
 from aotc.compiler.graph.simplify import simplify
+from aotc.compiler.graph.sink_dequantize import sink_dequantize
 from aotc.compiler.graph.split_reductions import split_reductions
+from aotc.compiler.graph.spread_dequantize import spread_dequantize
 from aotc.compiler.targets import Target
 from aotc.errors import InternalError
 from aotc.ir import scalar
@@ -29,20 +34,41 @@ from aotc.ir.program import Program
 Pass: TypeAlias = Callable[[Program], None] | str
 """A pass of our own, or the name of one of MLIR's."""
 
+_fold_around_quantized = functools.partial(fold_constants, keep_quantized=True)
+_INTO_INTEGERS: Sequence[Pass] = (
+    sink_dequantize,
+    remove_dead_code,
+    _fold_around_quantized,
+    simplify,
+    form_requantize,
+    narrow_products,
+    remove_dead_code,
+    simplify,
+    "cse",
+)
+
 
 def device_phases(target: Target) -> dict[str, Sequence[Pass]]:
     """From the imported graph to dispatches of the device program."""
     return {
         "simplify": (
             remove_dead_code,
-            fold_constants,
+            _fold_around_quantized,
+            record_encodings,
             simplify,
             "cse",
             recognize_composites,
+            *_INTO_INTEGERS,
+            fold_constants,
             fold_scales,
             remove_dead_code,
         ),
-        "integers": (functools.partial(lower_quantization, target=target), remove_dead_code, fold_constants),
+        "integers": (
+            spread_dequantize,
+            functools.partial(lower_quantization, target=target),
+            remove_dead_code,
+            fold_constants,
+        ),
         "layout": (decompose, choose_layouts, remove_copies, place_concats, split_reductions, remove_dead_code),
         "fuse": (functools.partial(match_signedness, target=target), fold_constants, fuse, remove_copies, "cse"),
         "pack": (functools.partial(prepare_operands, target=target), fold_constants, "cse", remove_dead_code),

@@ -53,13 +53,23 @@ def _along(
 
 
 def _reduce(op: ir.OpView, result: Tensor, position: Shape, source: Tensor) -> Expr:
-    return _along(attribute(op, "reduction"), op, source, position)
+    return _along(
+        attribute(op, "reduction"), op, source, position, lambda x: x.cast(dtypes.arithmetic_type(result.dtype))
+    )
 
 
 def _softmax(op: ir.OpView, result: Tensor, position: Shape, source: Tensor) -> Expr:
     peak = _along("max", op, source, position)
-    total = _along("add", op, source, position, lambda x: scalar.apply("exp", x - peak))
-    return scalar.apply("exp", _widen(source[position]) - peak) * (1 / total)
+
+    def rounded(value: Expr) -> Expr:
+        """ONNX defines softmax by steps that each round to the tensor's type."""
+        return _widen(value.cast(source.dtype))
+
+    def power(x: Expr) -> Expr:
+        return rounded(scalar.apply("exp", rounded(x - peak)))
+
+    total = _along("add", op, source, position, power)
+    return power(_widen(source[position])) * (1 / rounded(total))
 
 
 def _layer_norm(op: ir.OpView, result: Tensor, position: Shape, source: Tensor) -> Expr:
@@ -113,7 +123,9 @@ def _pool(op: ir.OpView, result: Tensor, position: Shape, source: Tensor) -> Exp
     return scalar.reduce(
         reduction,
         attribute(op, "window"),
-        lambda *taps: _windowed(source, position[:2], _window_position(op, position[2:], taps), fill),
+        lambda *taps: _windowed(source, position[:2], _window_position(op, position[2:], taps), fill).cast(
+            result.dtype
+        ),
     )
 
 

@@ -53,7 +53,7 @@ class Ternary(Elementwise, name="ternary"):
 
 
 class Reduce(Graph.Operation, name="reduce", traits=_PURE):
-    """Reduces `axes` to a size of 1."""
+    """Reduces `axes` to a size of 1, in the result's type."""
 
     result: Result
     input: Value
@@ -128,12 +128,16 @@ class Quantize(Graph.Operation, name="quantize", traits=_PURE):
 
 
 class Dequantize(Graph.Operation, name="dequantize", traits=_PURE):
-    """`(input - zero_point) * scale`, of an integer input. The parameters broadcast."""
+    """`(input - zero_point) * scale`, of an integer input.
+
+    The parameters broadcast. Along each axis, as many elements in a row as `blocks` says share one of them.
+    """
 
     result: Result
     input: Value
     scale: Value
     zero_point: Value
+    blocks: ir.ArrayAttr
 
 
 class Requantize(Graph.Operation, name="requantize", traits=_PURE):

@@ -1,6 +1,7 @@
 """Builders between real numbers and their quantized forms. Scales and zero points broadcast against the data."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -9,11 +10,12 @@ import numpy as np
 import numpy.typing as npt
 
 from aotc import dtypes
-from aotc.dtypes import F32, F64, DType
+from aotc.dtypes import F32, F64, I16, DType
 from aotc.errors import ModelError
 from aotc.ir import attributes, dialects, graph, operations, sizes
 from aotc.ir.mlir import ir
 from aotc.ir.program import Program
+from aotc.ir.symbolic import Shape
 from aotc.ir.tensor import Tensor
 
 Rounding: TypeAlias = Literal["even", "single", "double"]
@@ -66,28 +68,43 @@ def round_to(x: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
     return saturate(x, dtype)
 
 
-def _with_parameters(kind: Any, dtype: DType, *operands: Tensor) -> Tensor:
+def _broadcast(*operands: Tensor) -> tuple[Shape, list[Tensor]]:
     shape = sizes.broadcast(*(each.shape for each in operands))
-    return graph.build(kind, shape, dtype, *(graph.broadcast_free(each, shape) for each in operands))
+    return shape, [graph.broadcast_free(each, shape) for each in operands]
 
 
 def quantize(x: Tensor, scale: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
     """`x / scale + zero_point`, rounded and saturated. The division is done in the type that `x` and `scale` share."""
     if dtypes.is_integer(dtype) and dtype.itemsize <= 2 and x.dtype == scale.dtype == F32:
-        return _with_parameters(dialects.Quantize, dtype, x, scale, zero_point or graph.constant(0, dtype))
+        shape, operands = _broadcast(x, scale, zero_point or graph.constant(0, dtype))
+        return graph.build(dialects.Quantize, shape, dtype, *operands)
     quotient = graph.elementwise("div", x, scale)
     return round_to(graph.cast(quotient, dtypes.arithmetic_type(x.dtype)), zero_point, dtype)
 
 
-def dequantize(x: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
-    """`(x - zero_point) * scale`, in the type of `scale`."""
+def dequantize(x: Tensor, scale: Tensor, zero_point: Tensor | None, blocks: Sequence[int] = ()) -> Tensor:
+    """`(x - zero_point) * scale`, in the type of `scale`.
+
+    For integers, `blocks` may give the number of elements along each axis that share a parameter.
+    """
     if dtypes.is_integer(x.dtype):
-        return _with_parameters(dialects.Dequantize, scale.dtype, x, scale, zero_point or graph.constant(0, x.dtype))
+        shape, operands = x.shape, [x, scale, zero_point or graph.constant(0, x.dtype)]
+        if set(blocks) <= {1}:
+            shape, operands = _broadcast(*operands)
+            blocks = [1] * len(shape)
+        return graph.build(dialects.Dequantize, shape, scale.dtype, *operands, blocks=blocks)
     wide = dtypes.arithmetic_type(scale.dtype)
     steps = graph.cast(x, wide)
     if zero_point is not None:
         steps = graph.elementwise("sub", steps, graph.cast(zero_point, wide))
     return graph.cast(graph.elementwise("mul", steps, graph.cast(scale, wide)), scale.dtype)
+
+
+def centred(x: Tensor, zero_point: Tensor | None) -> Tensor:
+    """Bytes less their zero point, as an operand of an integer product. A pass moves the subtraction out again."""
+    if zero_point is None:
+        return x
+    return graph.elementwise("sub", graph.cast(x, I16), graph.cast(zero_point, I16))
 
 
 def _output(zero_point: int, dtype: DType, rounding: Rounding, clamp: tuple[int, int] | None) -> dict[str, Any]:
@@ -111,8 +128,7 @@ def requantize(
     real = np.asarray(multiplier, F64)
     if not np.isfinite(real).all():
         raise ModelError("the scales of quantized tensors must be finite, and not zero")
-    operands = sums, graph.constant(real)
-    shape = sizes.broadcast(*(each.shape for each in operands))
+    shape, operands = _broadcast(sums, graph.constant(real))
     return graph.build(dialects.Requantize, shape, dtype, *operands, **_output(zero_point, dtype, rounding, clamp))
 
 
@@ -129,12 +145,12 @@ def add(
     if not all(each.scale and math.isfinite(each.scale) for each in encodings):
         raise ModelError("the scales of quantized tensors must be finite, and not zero")
     *inputs, output = encodings
-    shape = sizes.broadcast(left.shape, right.shape)
+    shape, operands = _broadcast(left, right)
     return graph.build(
         dialects.QuantizedAdd,
         shape,
         dtype,
-        *(graph.broadcast_free(each, shape) for each in (left, right)),
+        *operands,
         input_scales=[float(each.scale) for each in inputs],
         input_zero_points=[each.zero_point for each in inputs],
         scale=float(output.scale),

@@ -81,7 +81,8 @@ def _quantize(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor) -
 
 
 def _dequantize(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor) -> Expr:
-    x, scale, zero_point = _elements(position, inputs)
+    block = tuple(at // size for at, size in zip(position, attribute(op, "blocks"), strict=True))
+    x, scale, zero_point = *_elements(position, inputs[:1]), *_elements(block, inputs[1:])
     wide = dtypes.arithmetic_type(scale.dtype)
     return (x.cast(wide) - zero_point.cast(wide)) * scale.cast(wide)
 

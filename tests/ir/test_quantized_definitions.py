@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support import integers
 
 from aotc.dtypes import I8, I32, U8
 from aotc.ir import quantization
 from aotc.ir.quantization import Encoding
+from tests.support import integers
 
 MODES = ["even", "single", "double"]
 

@@ -8,6 +8,7 @@ import aotc
 from aotc.compiler.observer import Observer
 from aotc.compiler.targets import TARGETS
 from aotc.ir.program import Program
+from aotc.packaging.writer import write_bundle
 from aotc.pipeline import compile_program
 
 
@@ -17,7 +18,7 @@ def run_built(build, inputs, target="x86_64-v2"):
     types = {f"x{place}": (each.shape, each.dtype) for place, each in enumerate(inputs)}
     with program, program.define(types) as outputs:
         outputs.update((f"y{place}", each) for place, each in enumerate(build(*program.inputs.values())))
-    bundle = compile_program(program, TARGETS[target], Observer())
+    bundle = write_bundle(compile_program(program, TARGETS[target], Observer()))
     return list(aotc.load(bundle, threads=1).run(dict(zip(types, inputs, strict=True))).values())
 
 

@@ -1,9 +1,11 @@
 """Replaces operations on constants by their results."""
 
+from aotc.compiler.graph.quantized import is_packed_matrix
 from aotc.compiler.graph.rewriting import before
 from aotc.ir import dialects, graph, operations
 from aotc.ir.evaluation import evaluate
 from aotc.ir.knowledge import constant_array
+from aotc.ir.mlir import ir
 from aotc.ir.program import Program
 
 _FREE_ELEMENTS = 2**16
@@ -11,8 +13,11 @@ _MOST_GROWTH = 2
 """Beyond `_FREE_ELEMENTS`, a result that is this many times its inputs is cheaper to compute than to store."""
 
 
-def fold_constants(program: Program) -> None:
+def fold_constants(program: Program, *, keep_quantized: bool = False) -> None:
+    """With `keep_quantized`, narrow integers are not dequantized, so that later passes can still compute on them."""
     for op in program.walk():
+        if isinstance(op, dialects.Dequantize) and _stays_quantized(op, keep_quantized):
+            continue
         if not operations.is_pure(op) or isinstance(op, dialects.Constant | dialects.Empty):
             continue
         inputs, size = operations.inputs(op), operations.result(op).size
@@ -24,3 +29,10 @@ def fold_constants(program: Program) -> None:
         if array is not None:
             with before(op):
                 operations.replace(op, graph.constant(array))
+
+
+def _stays_quantized(op: ir.OpView, keep_all: bool) -> bool:
+    """Products and gathers unpack their weights as they read them."""
+    real = operations.result(op)
+    is_table = all(isinstance(user, dialects.Map) for user in operations.users(real))
+    return operations.operands(op)[0].dtype.itemsize == 1 and (keep_all or is_table or is_packed_matrix(real))

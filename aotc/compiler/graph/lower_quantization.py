@@ -4,16 +4,19 @@ A product is left with plain 8-bit operands, and its zero point moves into its b
 multipliers and shifts that its instructions take.
 """
 
+import functools
+
 import numpy as np
 
 from aotc.compiler.graph import rewriting
 from aotc.compiler.graph.matching import either_order, has_one_user
+from aotc.compiler.graph.quantized import folded
 from aotc.compiler.targets import Target
 from aotc.dtypes import I64
 from aotc.ir import attributes, dialects, graph, operations, scalar
 from aotc.ir.body import Body
 from aotc.ir.definitions import definition
-from aotc.ir.knowledge import Knowledge, constant_array
+from aotc.ir.knowledge import constant_array
 from aotc.ir.mlir import ir
 from aotc.ir.program import Program
 from aotc.ir.quantization import weight_sums
@@ -48,19 +51,14 @@ def _without_zero_point(op: ir.OpView) -> Tensor:
     result, (source, weights) = operations.result(op), operations.operands(op)
     plain = rewriting.with_operands(op, result.dtype, source, weights, zero_point=0)
     correction = graph.elementwise("mul", weight_sums(op), -operations.attribute(op, "zero_point"))
-    return graph.elementwise("add", plain, _folded(correction))
-
-
-def _folded(tensor: Tensor) -> Tensor:
-    array = Knowledge().array(tensor)
-    return tensor if array is None else graph.constant(array)
+    return graph.elementwise("add", plain, folded(correction))
 
 
 def _with_one_bias(total: Tensor) -> Tensor | None:
     for inner, second in either_order(total, "add"):
         for sums, first in either_order(inner, "add") if has_one_user(inner) else ():
             if constant_array(first) is not None and constant_array(second) is not None:
-                return graph.elementwise("add", sums, _folded(graph.elementwise("add", first, second)))
+                return graph.elementwise("add", sums, folded(graph.elementwise("add", first, second)))
     return None
 
 
@@ -68,20 +66,14 @@ def _with_precomputed_multipliers(op: ir.OpView) -> Tensor:
     body, sums = definition(op), operations.operands(op)[0]
     assert body is not None
 
+    @functools.cache
     def precomputed(node: Expr) -> Expr:
-        if any(load.detail == sums for load in scalar.find("load", node)) or node.dtype == I64:
-            # A widening stays in the kernel, where it lets LLVM choose a 32-bit multiplication.
-            return scalar.rebuild(node, [done(arg) for arg in node.args], node.dims)
+        # A widening stays in the kernel, where it lets LLVM choose a 32-bit multiplication.
+        if node.dtype == I64 or any(load.detail == sums for load in scalar.find("load", node)):
+            return scalar.rebuild(node, [precomputed(arg) for arg in node.args], node.dims)
         return _tabulated(node, body)
 
-    known: dict[Expr, Expr] = {}
-
-    def done(node: Expr) -> Expr:
-        if node not in known:
-            known[node] = precomputed(node)
-        return known[node]
-
-    return graph.from_body(Body.of_map(body.indices, done(body.value)))
+    return graph.from_body(Body.of_map(body.indices, precomputed(body.value)))
 
 
 def _tabulated(value: Expr, body: Body) -> Expr:
@@ -89,8 +81,5 @@ def _tabulated(value: Expr, body: Body) -> Expr:
     if value.op == "constant":
         return value
     indices = [index for index in body.indices if index in value.free]
-    table = graph.from_body(Body.of_map(indices, value))
-    array = Knowledge().array(table)
-    if array is None:
-        return table[indices]
-    return scalar.constant(array.flat[0], value.dtype) if np.unique(array).size == 1 else graph.constant(array)[indices]
+    table = folded(graph.from_body(Body.of_map(indices, value)))
+    return table[indices if table.rank else ()]

@@ -78,7 +78,8 @@ def _left_operand(contraction: Contraction) -> Replacements:
 def _right_operand(contraction: Contraction, tile: Tile) -> Replacements:
     right = structure.as_operand(contraction.right)
     if right is None:
-        return {}
+        loads = (load for load in scalar.find("load", contraction.right) if _is_constant(Operand(load, load)))
+        return {load: _in_panels(load, contraction.column, tile.columns) for load in loads}
     if right.stride(contraction.column) == 1 and not _is_constant(right):
         if right.guards:
             return {right.padded: _staged(right, contraction.column)}
@@ -126,6 +127,17 @@ def _packed(
     packed = graph.from_body(Body.of_map((*batch, panel, *reduced, lane, *group), value))
     packed.value.owner.attributes["packed"] = ir.UnitAttr.get()
     return packed[*batch, column // width, *reduced, column % width, *group]
+
+
+def _in_panels(load: Expr, column: Index, width: int) -> Expr:
+    """One of the constants that a right factor is computed from, in panels. Its other axes keep their sizes."""
+    if load.dims[-1:] != (column,) or any(column in symbolic.free(dim) for dim in load.dims[:-1]):
+        return load
+    source = load.detail
+    shape = (symbolic.ceildiv(column.extent, width), *source.shape[:-1], width)
+    packed = graph.compute(shape, lambda panel, *at: source.padded([*at[:-1], panel * width + at[-1]]))
+    packed.value.owner.attributes["packed"] = ir.UnitAttr.get()
+    return packed[column // width, *load.dims[:-1], column % width]
 
 
 def _along_lanes(body: Body, *, is_tiled: bool) -> Replacements:

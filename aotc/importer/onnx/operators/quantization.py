@@ -1,14 +1,14 @@
 """Linear quantization, and products of quantized tensors."""
 
 from aotc import dtypes
-from aotc.dtypes import F32, I16, I32, U8
+from aotc.dtypes import F32, I32, U8, U32
 from aotc.errors import ModelError
 from aotc.importer.onnx.node import Node, dtype_of
 from aotc.importer.onnx.operators.casts import FLOAT8
 from aotc.importer.onnx.operators.convolution import convolve
 from aotc.importer.onnx.operators.linear import matrix_product
 from aotc.importer.onnx.table import operator
-from aotc.importer.onnx.tensors import add_bias, along, widen
+from aotc.importer.tensors import add_bias, along, widen
 from aotc.ir import graph, quantization, sizes, symbolic
 from aotc.ir.graph import elementwise
 from aotc.ir.tensor import Tensor
@@ -25,8 +25,13 @@ def _per_axis(parameter: Tensor, axis: int, x: Tensor) -> Tensor:
     return along(graph.broadcast_to(parameter, sizes.broadcast(parameter.shape, [x.shape[axis]])), axis, x)
 
 
-def _spread(node: Node, parameter: Tensor, x: Tensor) -> Tensor:
-    """A scale or zero point at the granularity that the node's attributes give, shaped to broadcast against `x`."""
+def _blocks(node: Node, x: Tensor) -> list[int]:
+    block = node.attribute("block_size", 0)
+    return [block if block > 0 and axis == node.axis(x.rank, 1) else 1 for axis in range(x.rank)]
+
+
+def _by_block(node: Node, parameter: Tensor, x: Tensor) -> Tensor:
+    """A scale or zero point at the granularity that the node's attributes give, with axes to match those of `x`."""
     block = node.attribute("block_size", 0)
     if parameter.size == 1:
         return graph.reshape(parameter, [])
@@ -38,7 +43,16 @@ def _spread(node: Node, parameter: Tensor, x: Tensor) -> Tensor:
     for place, (own, size) in enumerate(zip(parameter.shape, x.shape, strict=True)):
         blocks = symbolic.ceildiv(size, block) if place == axis else size
         sizes.require_equal(own, blocks, f"the numbers of parameters and of blocks on axis {place}")
-    return graph.compute(x.shape, lambda *at: parameter[*at[:axis], at[axis] // block, *at[axis + 1 :]])
+    return parameter
+
+
+def _spread(node: Node, parameter: Tensor, x: Tensor) -> Tensor:
+    """The same, shaped to broadcast against `x`."""
+    parameter = _by_block(node, parameter, x)
+    if not parameter.rank or not node.attribute("block_size", 0):
+        return parameter
+    blocks = _blocks(node, x)
+    return graph.compute(x.shape, lambda *at: parameter[[each // size for each, size in zip(at, blocks, strict=True)]])
 
 
 def _type_attribute(node: Node, name: str, default: dtypes.DType) -> dtypes.DType:
@@ -62,47 +76,64 @@ def quantize_linear(node: Node, x: Tensor, scale: Tensor, zero_point: Tensor | N
 @operator("DequantizeLinear")
 def dequantize_linear(node: Node, x: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> Tensor:
     dtype = _type_attribute(node, "output_dtype", scale.dtype)
-    scale = _spread(node, scale if dtype == scale.dtype else widen(scale), x)
-    y = quantization.dequantize(x, scale, None if zero_point is None else _spread(node, zero_point, x))
-    return graph.cast(y, dtype)
+    has_blocks = dtypes.is_integer(x.dtype) and scale.size != 1
+    shaped = _by_block if has_blocks else _spread
+    scale, zero_point = (
+        shaped(node, scale if dtype == scale.dtype else widen(scale), x),
+        zero_point and shaped(node, zero_point, x),
+    )
+    return graph.cast(quantization.dequantize(x, scale, zero_point, _blocks(node, x) if has_blocks else ()), dtype)
+
+
+def _furthest_from_zero(x: Tensor, function: str) -> Tensor:
+    """The `min` or the `max` of `x` and zero.
+
+    Integer comparisons are quicker, and find the same: as signed bits the highest float is the largest, and as unsigned
+    bits the lowest is, if any is negative.
+    """
+    bits = graph.cast(x, I32 if function == "max" else U32, "bitcast")
+    largest = graph.reshape(graph.reduce("max", bits, range(x.rank)), [])
+    return elementwise(function, graph.cast(largest, F32, "bitcast"), 0)
 
 
 @operator("DynamicQuantizeLinear")
 def dynamic_quantize_linear(node: Node, x: Tensor) -> list[Tensor]:
-    low, high = (elementwise(f, graph.reshape(graph.reduce(f, x, range(x.rank)), []), 0) for f in ("min", "max"))
+    low, high = _furthest_from_zero(x, "min"), _furthest_from_zero(x, "max")
     width = elementwise("sub", high, low)
     scale = elementwise("select", elementwise("equal", width, 0), 1, elementwise("div", width, 255))
     zero_point = quantization.quantize(elementwise("neg", low), scale, None, U8)
     return [quantization.quantize(x, scale, zero_point, U8), scale, zero_point]
 
 
-def _centred(node: Node, x: Tensor, zero_point: Tensor | None, axis: int) -> Tensor:
-    """`x` less its zero point, in a type that holds the difference."""
-    if dtypes.is_float(x.dtype):
-        return widen(x)
-    known = None if zero_point is None else node.array(zero_point)
-    if zero_point is None or (known is not None and not known.any()):
-        return x
-    return elementwise("sub", graph.cast(x, I16), graph.cast(_per_axis(zero_point, axis, x), I16))
-
-
-def _sum_type(*operands: Tensor) -> dtypes.DType:
-    return F32 if any(dtypes.is_float(each.dtype) for each in operands) else I32
-
-
-def _requantize(sums: Tensor, scales: tuple[Tensor, Tensor], y_scale: Tensor, y_zero_point: Tensor) -> Tensor:
-    y_scale, y_zero_point = (_per_axis(each, max(sums.rank - 2, 0), sums) for each in (y_scale, y_zero_point))
-    multiplier = elementwise("div", elementwise("mul", *map(widen, scales)), widen(y_scale))
-    steps = elementwise("mul", graph.cast(sums, F32), multiplier)
-    return quantization.round_to(steps, y_zero_point, y_zero_point.dtype)
+def _centred(x: Tensor, zero_point: Tensor | None, axis: int) -> Tensor:
+    return quantization.centred(x, zero_point and _per_axis(zero_point, axis, x))
 
 
 @operator("MatMulInteger")
 def matmul_integer(
     node: Node, a: Tensor, b: Tensor, a_zero_point: Tensor | None = None, b_zero_point: Tensor | None = None
 ) -> Tensor:
-    left, right = _centred(node, a, a_zero_point, max(a.rank - 2, 0)), _centred(node, b, b_zero_point, b.rank - 1)
-    return matrix_product(left, right, _sum_type(a, b))
+    return matrix_product(_centred(a, a_zero_point, max(a.rank - 2, 0)), _centred(b, b_zero_point, b.rank - 1), I32)
+
+
+@operator("ConvInteger")
+def conv_integer(
+    node: Node, x: Tensor, w: Tensor, x_zero_point: Tensor | None = None, w_zero_point: Tensor | None = None
+) -> Tensor:
+    return convolve(node, _centred(x, x_zero_point, 1), _centred(w, w_zero_point, 0), I32)
+
+
+def real(x: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int = 0) -> Tensor:
+    """An operand of a QLinear operator, dequantized.
+
+    These operators are imported as the real ones between their conversions, which the passes then make integer again.
+    """
+    zero_point = None if zero_point is None or dtypes.is_float(x.dtype) else _per_axis(zero_point, axis, x)
+    return quantization.dequantize(x, _per_axis(widen(scale), axis, x), zero_point)
+
+
+def _quantized(y: Tensor, scale: Tensor, zero_point: Tensor, axis: int) -> Tensor:
+    return quantization.quantize(y, _per_axis(widen(scale), axis, y), _per_axis(zero_point, axis, y), zero_point.dtype)
 
 
 @operator("QLinearMatMul")
@@ -117,16 +148,8 @@ def qlinear_matmul(
     y_scale: Tensor,
     y_zero_point: Tensor,
 ) -> Tensor:
-    sums = matmul_integer(node, a, b, a_zero_point, b_zero_point)
-    scales = _per_axis(a_scale, sums.rank - min(b.rank, 2), sums), _per_axis(b_scale, sums.rank - 1, sums)
-    return _requantize(sums, scales, y_scale, y_zero_point)
-
-
-@operator("ConvInteger")
-def conv_integer(
-    node: Node, x: Tensor, w: Tensor, x_zero_point: Tensor | None = None, w_zero_point: Tensor | None = None
-) -> Tensor:
-    return convolve(node, _centred(node, x, x_zero_point, 1), _centred(node, w, w_zero_point, 0), I32)
+    y = matrix_product(real(a, a_scale, a_zero_point, max(a.rank - 2, 0)), real(b, b_scale, b_zero_point, b.rank - 1))
+    return _quantized(y, y_scale, y_zero_point, max(y.rank - 2, 0))
 
 
 @operator("QLinearConv")
@@ -142,5 +165,6 @@ def qlinear_conv(
     y_zero_point: Tensor,
     bias: Tensor | None = None,
 ) -> Tensor:
-    sums = add_bias(conv_integer(node, x, w, x_zero_point, w_zero_point), bias)
-    return _requantize(sums, (graph.reshape(x_scale, []), _per_axis(w_scale, 1, sums)), y_scale, y_zero_point)
+    y = convolve(node, real(x, x_scale, x_zero_point, 1), real(w, w_scale, w_zero_point))
+    bias = bias and real(bias, elementwise("mul", graph.reshape(x_scale, []), w_scale), None)
+    return _quantized(add_bias(y, bias), y_scale, y_zero_point, 1)
