@@ -1,4 +1,4 @@
-"""Writes aotc/compiler/numerics/coefficients.py with Remez's exchange. It needs mpmath, and takes a few seconds."""
+"""Writes aotc/compiler/numerics/coefficients.py with Remez's exchange. It needs the extra `tools`."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -86,8 +86,8 @@ def odd_ratio(name: str, function: Curve, limit: float, *degrees: int) -> Fit:
 
 def gate_tail(name: str, tail: Curve, degree: int) -> Fit:
     def weight(x: mp.mpf) -> mp.mpf:
-        # The slope of the eighth power, with a floor where the tail is smaller than the error.
-        return max(1, x) * 8 * (tail(x) + 2e-8) ** (7 / 8)
+        # The slope of the eighth power. The error is absolute near zero, and relative once the tail is small.
+        return 8 * (tail(x) + 2e-4) / mp.root(tail(x), 8)
 
     return Fit(name, "f(-x) = -x P(x)^8 up to 6", lambda x: mp.root(tail(x), 8), weight, (0, 6), degree)
 
@@ -126,8 +126,7 @@ def fits() -> Iterator[Fit]:
     yield odd_ratio("ERF_64", mp.erf, 1, 11)
     meaning = "erfc(x) = exp(-x^2) P(1 / x) / Q(1 / x) from 1 to 6"
     yield Fit("ERFC_64", meaning, scaled_erfc, lambda t: mp.exp(-(t**-2)), (1 / 6, 1), 6, 6)
-    yield gate_tail("GELU_32", lambda x: mp.ncdf(-x), 7)
-    yield gate_tail("GELU_TANH_32", lambda x: 1 / (1 + mp.exp(mp.sqrt(8 / mp.pi) * (x + 0.044715 * x**3))), 9)
+    yield gate_tail("GELU_32", lambda x: mp.ncdf(-x), 8)
 
 
 def spell(name: str, coefficients: list[mp.mpf]) -> str:

@@ -1,7 +1,6 @@
 """The error function and the smooth activations. Their float32 forms run in epilogues, so every instruction counts."""
 
 import math
-from collections.abc import Sequence
 
 from aotc.compiler.numerics import coefficients
 from aotc.compiler.numerics.exponential import exp, exp_factors
@@ -10,11 +9,15 @@ from aotc.dtypes import F32
 from aotc.ir.scalar import Expr, apply, select
 
 _GATE_LIMIT = 6
-"""Where the fits of the GELUs' tails end."""
+"""Where the fit of GELU's tail ends."""
+
+
+def _times_sigmoid(factor: Expr | float, x: Expr) -> Expr:
+    return factor / muladd(*exp_factors(x, sign=-1), 1)
 
 
 def sigmoid(x: Expr) -> Expr:
-    return 1 / muladd(*exp_factors(x, sign=-1), 1)
+    return _times_sigmoid(1, x)
 
 
 def erf(x: Expr) -> Expr:
@@ -28,26 +31,18 @@ def erf(x: Expr) -> Expr:
     return select(size < 1, x * polynomial(x * x, coefficients.ERF_64), far)
 
 
-def _gated(x: Expr, tail_root: Sequence[float]) -> Expr:
-    """`x g(x)` for a gate with `g(x) + g(-x) = 1`, which is `max(x, 0) - |x| g(-|x|)`.
-
-    The tail of the gate falls too fast for a polynomial to follow, but its eighth root does not.
-    """
+def gelu(x: Expr) -> Expr:
+    """`x g(x)`, for a gate with `g(x) + g(-x) = 1`, is `max(x, 0) - |x| g(-|x|)`."""
+    if x.dtype != F32:
+        return 0.5 * apply("max", x, -40) * (1 + erf(x * math.sqrt(0.5)))
+    # The tail of the gate falls too fast for a polynomial to follow, but its eighth root does not.
     size = apply("min", absolute(x), _GATE_LIMIT)
-    tail = polynomial(size, tail_root)
+    tail = polynomial(size, coefficients.GELU_32)
     for _ in range(3):
         tail *= tail
     return muladd(-size, tail, apply("max", x, 0))
 
 
-def gelu(x: Expr) -> Expr:
-    if x.dtype == F32:
-        return _gated(x, coefficients.GELU_32)
-    return 0.5 * apply("max", x, -40) * (1 + erf(x * math.sqrt(0.5)))
-
-
 def gelu_tanh(x: Expr) -> Expr:
-    if x.dtype == F32:
-        return _gated(x, coefficients.GELU_TANH_32)
     slope = math.sqrt(8 / math.pi)
-    return apply("max", x, -40) * sigmoid(x * muladd(x * x, 0.044715 * slope, slope))
+    return _times_sigmoid(apply("max", x, -40), x * muladd(x * x, 0.044715 * slope, slope))

@@ -44,6 +44,13 @@ def test_absolute_error_of_gelu(function, dtype, fused):
     np.testing.assert_allclose(limits, [np.inf, np.nan, 0, 0], atol=2e-7)
 
 
+@either_way
+@pytest.mark.parametrize(("function", "bound"), [("gelu", 3e-4), ("gelu_tanh", 1e-5)])
+def test_relative_error_in_the_tail_of_gelu(function, bound, fused):
+    x = np.linspace(-6, -0.01, 2000, dtype=F32)
+    np.testing.assert_allclose(run(function, x, fused=fused), exact(function, x), rtol=bound)
+
+
 @floats
 @either_way
 @pytest.mark.parametrize("function", ["tanh", "erf"])
@@ -119,7 +126,7 @@ def test_functions_of_integers_are_computed_in_float64():
 
 @pytest.mark.parametrize(
     ("function", "most"),
-    {"exp": 13, "sigmoid": 14, "tanh": 15, "gelu": 15, "gelu_tanh": 17, "erf": 17, "log": 22}.items(),
+    {"exp": 13, "sigmoid": 14, "tanh": 15, "gelu": 16, "gelu_tanh": 18, "erf": 17, "log": 22}.items(),
 )
 def test_float32_epilogues_stay_short(function, most):
     expanded = expand(scalar.apply(function, numerics.placeholder("x", F32)))
