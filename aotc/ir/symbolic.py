@@ -8,6 +8,7 @@ But simplifications and proofs take a symbolic divisor not to be zero: `n * m //
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -21,6 +22,8 @@ MAX_SIZE = 2**31 - 1
 _INT64 = (-(2**63), 2**63 - 1)
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
 _serials = itertools.count()
+_remembered = functools.lru_cache(maxsize=4096, typed=True)
+"""Generators ask for the same sums and proofs for each point of a tile."""
 
 
 class Sym:
@@ -50,10 +53,10 @@ class Sym:
         raise TypeError(f"{self} is known only at run time")
 
     def __add__(self, other: Dim) -> Dim:
-        return total((self, other)) if isinstance(other, int | Sym) else NotImplemented
+        return _add(self, other) if isinstance(other, (int, Sym)) else NotImplemented
 
     def __mul__(self, other: Dim) -> Dim:
-        return _multiply(self, other) if isinstance(other, int | Sym) else NotImplemented
+        return _multiply(self, other) if isinstance(other, (int, Sym)) else NotImplemented
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -142,7 +145,7 @@ class Poly(Sym):
     terms: tuple[tuple[Monomial, int], ...]
 
     def _define(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
-        self.terms, self.text = terms, _spell_terms(terms, str)
+        self.terms = terms
         atoms = [atom for monomial, _ in terms for atom in monomial]
         self.free = frozenset().union(*(atom.free for atom in atoms))
         self.opaque = any(atom.opaque for atom in atoms)
@@ -154,6 +157,10 @@ class Poly(Sym):
                 low, high = min(corners), max(corners)
             self.low += low
             self.high += high
+
+    @functools.cached_property
+    def text(self) -> str:  # type: ignore[override]
+        return _spell_terms(self.terms, str)
 
 
 def fresh_index(extent: Dim) -> Index:
@@ -236,7 +243,15 @@ def product(dims: Iterable[Dim]) -> Dim:
     return result
 
 
-def _multiply(left: Dim, right: Dim) -> Dim:
+@_remembered
+def _add(left: Sym, right: Dim) -> Dim:
+    return left if right == 0 else total((left, right))
+
+
+@_remembered
+def _multiply(left: Sym, right: Dim) -> Dim:
+    if right == 1:
+        return left
     parts: Terms = {}
     for (a, a_factor), (b, b_factor) in itertools.product(terms(left).items(), terms(right).items()):
         monomial = tuple(sorted(a + b, key=operator.attrgetter("text"))) if a and b else a or b
@@ -285,6 +300,7 @@ def _common_factor(dividend: Dim, divisor: int) -> tuple[int, Dim, Dim] | None:
     return None
 
 
+@_remembered
 def floordiv(dividend: Dim, divisor: Dim) -> Dim:
     if divisor == 0:
         return 0
@@ -303,6 +319,7 @@ def floordiv(dividend: Dim, divisor: Dim) -> Dim:
     return quotient + Call("//", rest, divisor)
 
 
+@_remembered
 def mod(dividend: Dim, divisor: Dim) -> Dim:
     if divisor == 0:
         return 0
@@ -394,9 +411,10 @@ def substitute(dim: Dim, values: Mapping[Any, Dim]) -> Dim:
 # Proofs
 
 
+@_remembered
 def proves(left: Dim, right: Dim) -> bool:
     """Whether `left <= right` is certain."""
-    return _is_nonnegative(right - left, depth=3)
+    return bounds(left)[1] <= bounds(right)[0] or _is_nonnegative(right - left, depth=3)
 
 
 def lies_within(dim: Dim, extent: Dim) -> bool:
