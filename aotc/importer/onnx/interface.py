@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import onnx
 
 from aotc.dtypes import DType
 from aotc.errors import Error, UnsupportedError
 from aotc.importer.onnx.node import dtype_of
+from aotc.importer.requests import checked_size, require_known
 from aotc.ir.program import Program
 from aotc.ir.symbolic import MAX_SIZE, Dim, Symbol
 
@@ -31,11 +31,11 @@ def input_shapes(
     inputs: Sequence[onnx.ValueInfoProto], shapes: Mapping[str, Sequence[int]], bounds: Mapping[str, int]
 ) -> tuple[dict[str, list[Dim]], dict[Symbol, tuple[str, int]]]:
     """The shape of each input, and the name and bound of each dimension that stays free."""
-    _require_known(shapes, [each.name for each in inputs], "input")
+    require_known(shapes, [each.name for each in inputs], "input")
     declared = {each.name: _declared_shape(each, shapes) for each in inputs}
     free = list(dict.fromkeys(dim for shape in declared.values() for dim in shape if isinstance(dim, _Free)))
-    _require_known(bounds, [dim.name for dim in free], "free dimension")
-    limits = {name: _size(bound, f"the bound of '{name}'") for name, bound in bounds.items()}
+    require_known(bounds, [dim.name for dim in free], "free dimension")
+    limits = {name: checked_size(bound, f"the bound of '{name}'") for name, bound in bounds.items()}
 
     pinned: dict[_Free, int] = {}
     for name, shape in shapes.items():
@@ -52,18 +52,6 @@ def input_shapes(
     )
 
 
-def _require_known(given: Iterable[str], known: Sequence[str], kind: str) -> None:
-    for name in given:
-        if name not in known:
-            raise Error(f"the model has no {kind} {name!r}; it has: {', '.join(map(repr, known)) or 'none'}")
-
-
-def _size(value: object, subject: str) -> int:
-    if not isinstance(value, Integral) or not 0 <= int(value) <= MAX_SIZE:
-        raise Error(f"{subject} must be an integer from 0 to {MAX_SIZE}, not {value!r}")
-    return int(value)
-
-
 def _declared_shape(value: onnx.ValueInfoProto, shapes: Mapping[str, Sequence[int]]) -> list[int | _Free]:
     name, tensor = value.name, value.type.tensor_type
     if name in shapes and not isinstance(shapes[name], Iterable):
@@ -75,7 +63,7 @@ def _declared_shape(value: onnx.ValueInfoProto, shapes: Mapping[str, Sequence[in
 
     def declared(axis: int, dim: onnx.TensorShapeProto.Dimension) -> int | _Free:
         if dim.HasField("dim_value") and dim.dim_value >= 0:
-            return _size(dim.dim_value, f"dimension {axis} of input '{name}'")
+            return checked_size(dim.dim_value, f"dimension {axis} of input '{name}'")
         return _Free(f"{name}[{axis}]", name) if dim.dim_param in ("", "?", "-1") else _Free(dim.dim_param)
 
     return [declared(axis, dim) for axis, dim in enumerate(tensor.shape.dim)]
@@ -86,7 +74,7 @@ def _pin(name: str, declared: Sequence[int | _Free], shape: Sequence[int], pinne
         raise Error(f"input '{name}' has {len(declared)} dimensions, but the shape given for it has {len(shape)}")
     for axis, (dim, given) in enumerate(zip(declared, shape, strict=True)):
         subject = f"dimension {axis} of input '{name}'"
-        size = _size(given, subject)
+        size = checked_size(given, subject)
         if isinstance(dim, int) and dim != size:
             raise Error(f"{subject} is fixed at {dim} in the model, so it cannot be {size}")
         if isinstance(dim, _Free) and pinned.setdefault(dim, size) != size:

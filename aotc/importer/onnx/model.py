@@ -7,13 +7,14 @@ from pathlib import Path
 import onnx
 
 from aotc.dtypes import DType
-from aotc.errors import Error, ModelError, UnsupportedError
+from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.onnx import interface, schemas
 from aotc.importer.onnx.ordering import names_read, needed_nodes
 from aotc.importer.onnx.reader import read_model
-from aotc.importer.onnx.refusal import Cause, Refusal
 from aotc.importer.onnx.walk import Scope, function_key
 from aotc.importer.onnx.weights import Weights, initializers
+from aotc.importer.refusal import Cause, Refusal
+from aotc.importer.requests import require_outputs
 from aotc.ir.program import Program
 
 
@@ -59,12 +60,9 @@ def _output_names(graph: onnx.GraphProto, chosen: Sequence[str] | None) -> list[
         if not graph.output:
             raise ModelError("the model has no outputs")
         return [each.name for each in graph.output]
-    if isinstance(chosen, str) or not chosen:
-        raise Error(f"the outputs must be a list of one or more tensor names, not {chosen!r}")
     known = {*initializers(graph), *(each.name for each in graph.input)}
     known.update(name for node in graph.node for name in node.output if name)
-    if unknown := [name for name in chosen if name not in known]:
-        raise Error(f"the model's main graph has no tensor {', '.join(map(repr, unknown))} to give as an output")
+    require_outputs(chosen, known)
     return list(chosen)
 
 

@@ -10,6 +10,7 @@ import onnx
 from aotc import dtypes
 from aotc.dtypes import Array, DType
 from aotc.errors import ModelError, UnsupportedError
+from aotc.importer.axes import normalize_axis
 from aotc.ir.knowledge import Knowledge
 from aotc.ir.symbolic import Dim
 from aotc.ir.tensor import Tensor
@@ -66,12 +67,6 @@ class Node:
         if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
             return self.read_tensor(value)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
-
-
-def normalize_axis(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise ModelError(f"axis {axis} is out of range for {rank} dimensions")
-    return axis % rank
 
 
 def dtype_of(element_type: int) -> DType:

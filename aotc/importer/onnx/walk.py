@@ -11,13 +11,13 @@ from typing import TypeAlias
 import onnx
 
 import aotc.importer.onnx.operators  # noqa: F401  (fills the table)
-from aotc.errors import InternalError, ModelError, UnsupportedError
+from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.onnx import functions, schemas
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.ordering import names_read, needed_nodes, node_name, subgraphs
-from aotc.importer.onnx.refusal import Cause, Refusal
 from aotc.importer.onnx.table import ENTRIES
 from aotc.importer.onnx.weights import Stored, Weights, initializers
+from aotc.importer.refusal import MISFITS, Cause, Refusal
 from aotc.ir import control, graph
 from aotc.ir.knowledge import Knowledge
 from aotc.ir.mlir import ir
@@ -32,8 +32,6 @@ NodePath: TypeAlias = tuple[tuple[str, ...], ...]
 
 _MOST_FORKS = 6
 """Each fork doubles the code that follows it."""
-_MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AssertionError, InternalError)
-"""What an entry raises when it meets ranks or attribute lengths that its operator does not allow."""
 
 
 class _UndecidedRank(Refusal):
@@ -190,7 +188,7 @@ class Scope:
         view = Node(node, self.opsets[domain], self.knowledge, self._import_subgraph, self.weights.read)
         try:
             results = ENTRIES[domain, node.op_type](view, *inputs)
-        except _MISFITS as error:
+        except MISFITS as error:
             raise ModelError(f"its inputs {inputs} and its attributes do not fit together ({error!r})") from error
         return [results] if isinstance(results, Tensor) else results
 

@@ -1,55 +1,12 @@
 """Where the windows of ONNX's convolutions and pools lie."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypedDict
 
 from aotc.errors import ModelError
 from aotc.importer.onnx.node import Node
+from aotc.importer.sliding import Slide, span
 from aotc.ir import sizes, symbolic
 from aotc.ir.symbolic import Dim
-
-
-@dataclass(frozen=True)
-class Slide:
-    """A window of `taps` elements, at `count` places along one axis of `size` elements and its padding."""
-
-    size: Dim
-    taps: Dim
-    stride: int
-    dilation: int
-    before: Dim
-    after: Dim
-    count: Dim
-
-    def position(self, window: Dim, tap: Dim) -> Dim:
-        return window * self.stride + tap * self.dilation - self.before
-
-
-class Placement(TypedDict):
-    """The arguments that `graph.conv` and `graph.pool` share."""
-
-    windows: list[Dim]
-    strides: list[int]
-    dilations: list[int]
-    pads: list[Dim]
-
-
-def placement(slides: Sequence[Slide]) -> Placement:
-    return Placement(
-        windows=[each.count for each in slides],
-        strides=[each.stride for each in slides],
-        dilations=[each.dilation for each in slides],
-        pads=[each.before for each in slides],
-    )
-
-
-def positions(slides: Sequence[Slide], window: Sequence[Dim], tap: Sequence[Dim]) -> list[Dim]:
-    return [slide.position(*at) for slide, *at in zip(slides, window, tap, strict=True)]
-
-
-def span(taps: Dim, dilation: int) -> Dim:
-    return (taps - 1) * dilation + 1
 
 
 def per_axis(node: Node, name: str, length: int, lowest: int) -> list[int]:

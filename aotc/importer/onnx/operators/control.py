@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from aotc import dtypes
 from aotc.errors import ModelError
-from aotc.importer.onnx.node import Node, normalize_axis
+from aotc.importer.axes import normalize_axis
+from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.table import operator
 from aotc.ir import control, graph, scalar, sizes, symbolic
 from aotc.ir.symbolic import Dim

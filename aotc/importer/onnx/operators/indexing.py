@@ -3,15 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-import numpy as np
-
 from aotc import dtypes
-from aotc.dtypes import Array
 from aotc.errors import ModelError
-from aotc.importer.onnx import axes
+from aotc.importer import axes
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.operands import only_dim
 from aotc.importer.onnx.table import operator
+from aotc.importer.picking import from_front, take
 from aotc.ir import graph, scalar, sizes, symbolic
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim, Shape
@@ -21,58 +19,22 @@ Addressing: TypeAlias = Callable[[Shape], Shape]
 """Maps a position among the gathered or scattered elements to a position in the data, which may be out of range."""
 
 
-def _from_front(index: Expr, size: Dim) -> Dim:
-    """An index that counts from the end if it is negative."""
-    if not dtypes.is_signed(index.dtype):
-        raise ModelError(f"indices must be signed integers, not {index.dtype}")
-    wide = index.cast(dtypes.I64)
-    return scalar.to_dim(scalar.select(wide < 0, wide + size, wide))
-
-
-def _known_indices(indices: Array, size: Dim) -> Callable[[Shape], Dim]:
-    """Checks constant indices once. Evenly spaced ones become a linear function, which needs no table."""
-    low, high = int(indices.min()), int(indices.max())
-    for index in (low, high):
-        is_valid = symbolic.less(max(index, -index - 1), size)
-        sizes.require(is_valid, f"the index {index} is out of range for an axis of size ", size)
-    differences = [np.unique(np.diff(indices.astype(np.int64), axis=axis)) for axis in range(indices.ndim)]
-    if (low < 0) == (high < 0) and all(len(each) <= 1 for each in differences):
-        first = int(indices.flat[0]) + (size if low < 0 else 0)
-        steps = [int(each.sum()) for each in differences]
-        return lambda position: first + symbolic.total(at * step for at, step in zip(position, steps, strict=True))
-    table = graph.constant(indices)
-    return lambda position: scalar.to_dim(table[position]) if low >= 0 else _from_front(table[position], size)
-
-
-def _take(node: Node, x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    array, size, end = node.array(indices), x.shape[axis], axis + indices.rank
-    is_known = array is not None and array.size > 0 and dtypes.is_signed(array.dtype)
-    known = _known_indices(array, size) if array is not None and is_known else None
-
-    def element(*position: Dim) -> Expr:
-        if known:
-            return x[(*position[:axis], known(position[axis:end]), *position[end:])]
-        return x.checked((*position[:axis], _from_front(indices[position[axis:end]], size), *position[end:]))
-
-    return graph.compute(axes.replaced(x.shape, axis, *indices.shape), element)
-
-
 @operator("Gather")
 def gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
-    return _take(node, x, indices, node.axis(x.rank, 0))
+    return take(node.knowledge, x, indices, node.axis(x.rank, 0))
 
 
 @operator("ArrayFeatureExtractor", domain="ai.onnx.ml")
 def array_feature_extractor(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     rows = x if x.rank > 1 else graph.reshape(x, [1, x.size])
-    return _take(node, rows, graph.reshape(indices, [indices.size]), rows.rank - 1)
+    return take(node.knowledge, rows, graph.reshape(indices, [indices.size]), rows.rank - 1)
 
 
 def _by_element(node: Node, x: Tensor, indices: Tensor) -> Addressing:
     axis = node.axis(x.rank, 0)
     if indices.rank != x.rank:
         raise ModelError(f"the indices {indices} must have the rank of the data {x}")
-    return lambda position: axes.replaced(position, axis, _from_front(indices[position], x.shape[axis]))
+    return lambda position: axes.replaced(position, axis, from_front(indices[position], x.shape[axis]))
 
 
 def _by_tuple(x: Tensor, indices: Tensor, batch_rank: int = 0) -> tuple[Shape, Addressing]:
@@ -84,7 +46,7 @@ def _by_tuple(x: Tensor, indices: Tensor, batch_rank: int = 0) -> tuple[Shape, A
     end, indexed = indices.rank - 1, x.shape[batch_rank : batch_rank + length]
 
     def address(position: Shape) -> Shape:
-        named = (_from_front(indices[(*position[:end], place)], size) for place, size in enumerate(indexed))
+        named = (from_front(indices[(*position[:end], place)], size) for place, size in enumerate(indexed))
         return (*position[:batch_rank], *named, *position[end:])
 
     return (*indices.shape[:-1], *x.shape[batch_rank + length :]), address
@@ -198,7 +160,7 @@ def one_hot(node: Node, indices: Tensor, depth: Tensor, values: Tensor) -> Tenso
 
     def element(*position: Dim) -> Expr:
         index = indices[axes.replaced(position, axis)].cast(dtypes.I64)
-        chosen = scalar.index(_from_front(index, classes)) if node.opset >= 11 else index
+        chosen = scalar.index(from_front(index, classes)) if node.opset >= 11 else index
         return scalar.select(chosen.equal(position[axis]), values[1], values[0])
 
     return graph.compute((*indices.shape[:axis], classes, *indices.shape[axis:]), element)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from aotc import dtypes
 from aotc.dtypes import DType
 from aotc.errors import ModelError, UnsupportedError
-from aotc.importer.onnx import axes
+from aotc.importer import axes
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.table import operator
-from aotc.importer.onnx.tensors import require_rank, scaled, widen
+from aotc.importer.tensors import require_rank, scaled, widen
 from aotc.ir import graph, scalar, sizes, symbolic
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from aotc import dtypes
 from aotc.errors import ModelError
-from aotc.importer.onnx import axes, windows
+from aotc.importer import axes
+from aotc.importer.onnx import windows
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.table import operator
-from aotc.importer.onnx.tensors import mean, require_rank, square, widen
-from aotc.importer.onnx.windows import Slide
+from aotc.importer.sliding import Slide, placement, positions, window_counts
+from aotc.importer.tensors import mean, require_rank, square, widen
 from aotc.ir import graph, indexing, scalar, symbolic
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim
@@ -26,7 +27,7 @@ def _slides(node: Node, x: Tensor) -> list[Slide]:
 
 
 def _pool(node: Node, reduction: str, x: Tensor) -> Tensor:
-    return graph.pool(reduction, x, window=_window(node, x), **windows.placement(_slides(node, x)))
+    return graph.pool(reduction, x, window=_window(node, x), **placement(_slides(node, x)))
 
 
 def _peak_indices(node: Node, x: Tensor, peaks: Tensor) -> Tensor:
@@ -36,7 +37,7 @@ def _peak_indices(node: Node, x: Tensor, peaks: Tensor) -> Tensor:
 
     def element(batch: Dim, channel: Dim, *window: Dim) -> Expr:
         def candidate(*tap: Dim) -> Expr:
-            position = windows.positions(slides, window, tap)
+            position = positions(slides, window, tap)
             value = x.padded([batch, channel, *position])
             is_peak = value.equal(peaks[batch, channel, *window]) | ~value.equal(value)
             return scalar.select(
@@ -59,36 +60,11 @@ def max_pool(node: Node, x: Tensor) -> list[Tensor]:
     return [peaks, _peak_indices(node, x, peaks)] if node.has_output(1) else [peaks]
 
 
-def _taps_counted(slide: Slide, window: Dim, *, with_padding: bool) -> Dim:
-    """How many taps of a window count towards its average.
-
-    ONNX does not say whether the overhang that `ceil_mode` adds is padding. PyTorch's models need it not to be. They
-    have no dilations, and with those it is padding, as in ONNX's reference implementation.
-    """
-    if with_padding and slide.dilation > 1:
-        return slide.taps
-    low, high = (-slide.before, slide.size + slide.after) if with_padding else (0, slide.size)
-    start = slide.position(window, 0)
-    first = 0 if symbolic.proves(low, start) else symbolic.ceildiv(low - start, slide.dilation)
-    is_whole = symbolic.proves(slide.position(slide.count - 1, slide.taps - 1) + 1, high)
-    end = slide.taps if is_whole else symbolic.ceildiv(high - start, slide.dilation)
-    return symbolic.clamp(end, 0, slide.taps) - symbolic.clamp(first, 0, slide.taps)
-
-
 @operator("AveragePool")
 def average_pool(node: Node, x: Tensor) -> Tensor:
-    sums, slides = _pool(node, "add", widen(x)), _slides(node, x)
-    with_padding = bool(node.attribute("count_include_pad", 0))
-
-    def counts(*window: Dim) -> list[Dim]:
-        return [_taps_counted(each, at, with_padding=with_padding) for each, at in zip(slides, window, strict=True)]
-
-    def share(*window: Dim) -> Expr:
-        return 1 / scalar.index(symbolic.maximum(symbolic.product(counts(*window)), 1)).cast(sums.dtype)
-
-    samples = counts(*symbolic.fresh_indices(sums.shape[2:]))
-    shape = [size if symbolic.varies(count) else 1 for size, count in zip(sums.shape[2:], samples, strict=True)]
-    return graph.cast(graph.elementwise("mul", sums, graph.compute(shape, share)), x.dtype)
+    sums = _pool(node, "add", widen(x))
+    counts = window_counts(_slides(node, x), sums.dtype, with_padding=bool(node.attribute("count_include_pad", 0)))
+    return graph.cast(graph.elementwise("mul", sums, graph.elementwise("div", 1, counts)), x.dtype)
 
 
 def _spatial_axes(x: Tensor) -> Sequence[int]:

@@ -1,5 +1,8 @@
 """ONNX Runtime's own quantized operators. Each is imported as the real operator between its conversions."""
 
+import copy
+import dataclasses
+
 import numpy as np
 
 from aotc import dtypes
@@ -22,7 +25,9 @@ operator("DequantizeLinear", domain=_DOMAIN)(dequantize_linear)
 
 
 def _real_operator(node: Node, *inputs: Tensor | None) -> Tensor:
-    result = ENTRIES["", node.op_type.removeprefix("QLinear")](node, *inputs)
+    proto = copy.copy(node.proto)
+    proto.op_type = node.op_type.removeprefix("QLinear")
+    result = ENTRIES["", proto.op_type](dataclasses.replace(node, proto=proto), *inputs)
     assert isinstance(result, Tensor)
     return result
 

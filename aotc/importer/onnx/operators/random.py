@@ -9,7 +9,7 @@ from aotc import dtypes
 from aotc.dtypes import BOOL, F32, I32, U32, U64, DType
 from aotc.importer.onnx.node import Node, dtype_of
 from aotc.importer.onnx.table import operator
-from aotc.importer.onnx.tensors import require_rank, scaled, widen
+from aotc.importer.tensors import require_rank, scaled, widen
 from aotc.ir import graph, indexing, scalar, sizes, symbolic
 from aotc.ir.graph import elementwise
 from aotc.ir.scalar import Expr

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from aotc import dtypes
-from aotc.importer.onnx import axes
+from aotc.importer import axes
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.operands import only_dim
 from aotc.importer.onnx.table import operator
+from aotc.importer.picking import extreme_position
 from aotc.ir import functions, graph, scalar, sizes, symbolic
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim
@@ -95,31 +96,13 @@ def reduce_axes(node: Node, x: Tensor, operand: Tensor | None = None) -> Tensor:
     return result if node.attribute("keepdims", 1) else graph.reshape(result, axes.without(x.shape, places))
 
 
-def _extreme_position(x: Tensor, axis: int, reduction: str, *, last: bool = False) -> Tensor:
-    """Where the least or the greatest element lies along an axis, which is kept. A NaN beats any number."""
-    sizes.require(symbolic.less(x.shape[axis], symbolic.MAX_SIZE + 1), f"axis {axis} is too long")
-    extreme = graph.reduce(reduction, x, [axis])
-
-    def candidate(*position: Dim) -> Expr:
-        value = x[position]
-        is_extreme = value.equal(extreme[axes.replaced(position, axis, 0)])
-        if dtypes.is_float(x.dtype):
-            is_extreme |= ~value.equal(value)
-        # A size fits in 32 bits, of which a vector holds twice as many.
-        return scalar.select(
-            is_extreme, scalar.index(position[axis]).cast(dtypes.I32), 0 if last else symbolic.MAX_SIZE
-        )
-
-    return graph.cast(graph.reduce("max" if last else "min", graph.compute(x.shape, candidate), [axis]), dtypes.I64)
-
-
 @operator("ArgMax", "ArgMin")
 def arg_extreme(node: Node, x: Tensor) -> Tensor:
     axis, reduction = node.axis(x.rank, 0), "max" if node.op_type == "ArgMax" else "min"
     others = axes.replaced(x.shape, axis)
     is_defined = symbolic.maximum(symbolic.less(0, x.shape[axis]), symbolic.equal(symbolic.product(others), 0))
     sizes.require(is_defined, f"axis {axis} must not be empty")
-    found = _extreme_position(x, axis, reduction, last=node.attribute("select_last_index", 0))
+    found = extreme_position(x, axis, reduction, last=node.attribute("select_last_index", 0))
     return found if node.attribute("keepdims", 1) else graph.reshape(found, others)
 
 
@@ -127,7 +110,7 @@ def arg_extreme(node: Node, x: Tensor) -> Tensor:
 def hardmax(node: Node, x: Tensor) -> Tensor:
     axis = node.axis(x.rank, -1 if node.opset >= 13 else 1)
     rows = x if node.opset >= 13 else graph.reshape(x, [*x.shape[:axis], symbolic.product(x.shape[axis:])])
-    found = _extreme_position(rows, axis, "max")
+    found = extreme_position(rows, axis, "max")
 
     def element(*position: Dim) -> Expr:
         return found[axes.replaced(position, axis, 0)].equal(position[axis]).cast(x.dtype)

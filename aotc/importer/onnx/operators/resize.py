@@ -8,8 +8,9 @@ from fractions import Fraction
 from aotc import dtypes
 from aotc.dtypes import F32, I32, I64
 from aotc.errors import ModelError
-from aotc.importer.onnx.interpolation import cubic_weight, linear_weight, to_index
-from aotc.importer.onnx.node import Node, normalize_axis
+from aotc.importer.axes import normalize_axis
+from aotc.importer.interpolation import cubic_weight, linear_weight, to_index
+from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.table import operator
 from aotc.ir import graph, quantization, scalar, sizes, symbolic
 from aotc.ir.scalar import Expr

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from aotc import dtypes
 from aotc.errors import ModelError
+from aotc.importer.interpolation import Taps, blend, clip, cubic_weight, taps_around, to_index, weighted_corners
 from aotc.importer.onnx import windows
-from aotc.importer.onnx.interpolation import Taps, blend, clip, cubic_weight, taps_around, to_index, weighted_corners
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.operators.convolution import group_count
 from aotc.importer.onnx.table import operator
-from aotc.importer.onnx.tensors import add_bias, require_rank, widen
+from aotc.importer.sliding import positions
+from aotc.importer.tensors import add_bias, require_rank, widen
 from aotc.ir import graph, indexing, scalar, sizes, symbolic
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim
@@ -103,7 +104,7 @@ def deform_conv(
 
     def sample(image: Dim, channel: Dim, tap: Dim, *place: Dim) -> Expr:
         entry = channel // (channels // groups) * taps + tap
-        regular = windows.positions(slides, place, indexing.delinearize(tap, window))
+        regular = positions(slides, place, indexing.delinearize(tap, window))
         axes = [taps_around(shifts[image, entry * rank + axis, *place] + at) for axis, at in enumerate(regular)]
         value = blend(axes, lambda *at: wide.padded([image, channel, *at])).cast(x.dtype)
         return value if mask is None else value * mask[image, entry, *place]

@@ -4,7 +4,7 @@ import math
 
 from aotc import dtypes
 from aotc.errors import ModelError
-from aotc.importer.onnx import axes
+from aotc.importer import axes
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.operands import only_dim, only_element
 from aotc.importer.onnx.table import operator

@@ -3,11 +3,11 @@
 import math
 
 from aotc.dtypes import F32, F64
-from aotc.importer.onnx import axes
+from aotc.importer import axes
 from aotc.importer.onnx.node import Node, dtype_of
 from aotc.importer.onnx.operands import only_dim, only_element
 from aotc.importer.onnx.table import operator
-from aotc.importer.onnx.tensors import require_rank
+from aotc.importer.tensors import require_rank
 from aotc.ir import graph, scalar, sizes, symbolic
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim

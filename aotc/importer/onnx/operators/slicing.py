@@ -1,45 +1,18 @@
 """Operators that cut a regular part out of a tensor, or put a border around it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from aotc import dtypes
 from aotc.errors import ModelError
-from aotc.importer.onnx import axes
+from aotc.importer import axes
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.operands import only_element
 from aotc.importer.onnx.table import operator
+from aotc.importer.picking import run_of, split_axis, strided
 from aotc.ir import graph, scalar, sizes, symbolic
 from aotc.ir.scalar import Expr
-from aotc.ir.symbolic import MAX_SIZE, Dim
+from aotc.ir.symbolic import Dim
 from aotc.ir.tensor import Tensor
-
-
-def _strided(x: Tensor, shape: Sequence[Dim], corner: Sequence[Dim], steps: Sequence[Dim]) -> Tensor:
-    if tuple(shape) == x.shape and set(corner) <= {0} and set(steps) <= {1}:
-        return x
-
-    def element(*position: Dim) -> Expr:
-        return x[[first + at * step for first, at, step in zip(corner, position, steps, strict=True)]]
-
-    return graph.compute(shape, element)
-
-
-def _run_of(size: Dim, start: Dim, end: Dim, step: Dim) -> tuple[Dim, Dim, Dim]:
-    """The first index, the count and the step of a slice of one axis."""
-    sizes.require(1 - symbolic.equal(step, 0), "a step must not be zero")
-    # Exporters write the limits of int64 for "to the end". Clamped, they cannot overflow.
-    start, end, step = (symbolic.clamp(each, -MAX_SIZE - 1, MAX_SIZE) for each in (start, end, step))
-    start, end = (each + symbolic.less(each, 0) * size for each in (start, end))
-    is_backward = symbolic.less(step, 0)
-    # Going forward, a start past the end needs no clamp: the slice is empty, and the index stays linear.
-    first = symbolic.minimum(symbolic.maximum(start, 0), symbolic.select(is_backward, size - 1, MAX_SIZE))
-    stop = symbolic.clamp(end, -is_backward, size - is_backward)
-    count = symbolic.maximum(_steps_between(first, stop, step), 0)
-    return sizes.as_size(symbolic.maximum(first, 0), "a start"), sizes.as_size(count, "the size of a slice"), step
-
-
-def _steps_between(first: Dim, stop: Dim, step: Dim) -> Dim:
-    return symbolic.ceildiv(stop - first, step) if symbolic.proves(1, step) else -((first - stop) // step)
 
 
 @operator("Slice")
@@ -56,10 +29,10 @@ def slice_(
     strides = node.dims_or_attribute(steps, "steps", [1] * len(firsts))
     if not len(firsts) == len(stops) == len(places) == len(strides):
         raise ModelError("the starts, ends, axes and steps must have one length")
-    runs = list(map(_run_of, (axes.pick(x.shape, place) for place in places), firsts, stops, strides))
+    runs = list(map(run_of, (axes.pick(x.shape, place) for place in places), firsts, stops, strides))
     corner = axes.spread(places, [first for first, _, _ in runs], [0] * x.rank)
     shape = axes.spread(places, [count for _, count, _ in runs], x.shape)
-    return _strided(x, axes.as_shape(shape), corner, axes.spread(places, [step for *_, step in runs], [1] * x.rank))
+    return strided(x, axes.as_shape(shape), corner, axes.spread(places, [step for *_, step in runs], [1] * x.rank))
 
 
 @operator("Split")
@@ -69,11 +42,7 @@ def split(node: Node, x: Tensor, operand: Tensor | None = None) -> list[Tensor]:
     lengths = node.dims_or_attribute(operand, "split", None) or _even_lengths(node, whole, count)
     if len(lengths) != count:
         raise ModelError(f"there are {len(lengths)} sizes for {count} outputs")
-    lengths = [sizes.as_size(length, "the size of a part") for length in lengths]
-    sizes.require_equal(symbolic.total(lengths), whole, "the sum of the parts and the size of the axis")
-    corners = [axes.replaced([0] * x.rank, axis, symbolic.total(lengths[:part])) for part in range(count)]
-    shapes = [axes.replaced(x.shape, axis, length) for length in lengths]
-    return [_strided(x, shape, corner, [1] * x.rank) for shape, corner in zip(shapes, corners, strict=True)]
+    return split_axis(x, axis, lengths)
 
 
 def _even_lengths(node: Node, whole: Dim, count: int) -> list[Dim]:

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from aotc.errors import UnsupportedError
+from aotc.errors import InternalError, UnsupportedError
 
+MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AssertionError, InternalError)
+"""What an entry raises when it meets ranks or attribute lengths that its operator does not allow."""
 _MOST_NAMES = 5
 
 

@@ -16,6 +16,12 @@ def replaced(items: Sequence[_Item], axis: int, *replacements: _Item) -> tuple[_
     return (*items[:axis], *replacements, *items[axis + 1 :])
 
 
+def normalize_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ModelError(f"axis {axis} is out of range for {rank} dimensions")
+    return axis % rank
+
+
 def normalize(axes: Sequence[Dim], rank: int) -> list[Dim]:
     """`axes` counted from the front, and checked to be in range."""
     for axis in axes:
