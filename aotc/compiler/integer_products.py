@@ -11,6 +11,9 @@ from aotc.ir import indexing
 from aotc.ir.knowledge import constant_array
 from aotc.ir.scalar import Expr
 
+_LARGEST_PADDED_GROUP = 4
+"""Filling up longer groups with zeros would take more memory and time than the instruction saves."""
+
 
 def byte_operand(factor: Expr) -> Operand | None:
     """The operand, if `factor` is an 8-bit integer that is only widened."""
@@ -32,7 +35,8 @@ def choose_dot_product(contraction: Contraction, target: Target) -> str | None:
     weights = constant_array(right.load.detail)
     largest = 128 if weights is None else int(np.abs(np.array([weights.min(), weights.max()], int)).max())
     for name in target.dot_products:
-        limit = DOT_PRODUCTS[name].largest_pair
-        if limit is None or 2 * largest <= limit:
+        dot = DOT_PRODUCTS[name]
+        is_exact = dot.largest_pair is None or 2 * largest <= dot.largest_pair
+        if is_exact and (dot.group <= _LARGEST_PADDED_GROUP or inner.extent % dot.group == 0):
             return name
     return None

@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from aotc import toolchain
+from aotc.compiler.support_library import support_library
 from aotc.compiler.targets import Target
 
 # The generators have already vectorised and unrolled what is worth it.
 _FLAGS = ("-O2", "-fPIC", "-g0", "-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops", "-Wno-override-module")
 
+_LINKER_FLAGS = ("-static", "--no-undefined", "--gc-sections", "--pic-veneer", "-e", "0", "--oformat", "binary")
 _LINKER_SCRIPT = """SECTIONS {{
   . = 0;
-  .image : {{ {entries} *(.rodata .rodata.*) *(.text .text.*) }}
-  /DISCARD/ : {{ *(.eh_frame .ARM.exidx* .comment .note.*) }}
-}}"""
+  .image : {{ {entries} *(.rodata .rodata.* .srodata .srodata.*) *(.text .text.*) }}
+  .data : {{ *(.data .data.* .sdata .sdata.* .bss .bss.* .sbss .sbss.* .got .got.*) }}
+  /DISCARD/ : {{ *(.eh_frame .ARM.exidx* .ARM.extab* .comment .note.*) }}
+}}
+ASSERT(SIZEOF(.data) == 0, "kernels must have no writable data and hold no addresses")"""
 
 
 def compile_object(source: Path, target: Target) -> Path:
@@ -28,14 +32,23 @@ def compile_assembly(source: Path, target: Target) -> str:
 def _compile(source: Path, target: Target, mode: str, suffix: str) -> Path:
     output = source.with_suffix(suffix)
     machine = ("-target", target.triple, f"-mcpu={target.cpu}")
-    toolchain.cc(*_FLAGS, *machine, mode, source.name, "-o", output.name, cwd=source.parent)
+    options = (word for option in target.llvm_options for word in ("-mllvm", option))
+    toolchain.cc(*_FLAGS, *machine, *options, mode, source.name, "-o", output.name, cwd=source.parent)
     return output
 
 
-def link_image(objects: Sequence[Path], kernels: Sequence[str], folder: Path) -> tuple[bytes, tuple[int, ...]]:
+def link_image(
+    objects: Sequence[Path], kernels: Sequence[str], target: Target, folder: Path
+) -> tuple[bytes, tuple[int, ...]]:
     """The image, and the offset of each kernel in it. The linker itself writes those at the image's start."""
     (folder / "image.ld").write_text(_LINKER_SCRIPT.format(entries=" ".join(f"LONG({name})" for name in kernels)))
-    options = ("-static", "--no-undefined", "-e", "0", "-T", "image.ld", "--oformat", "binary")
-    toolchain.ld(*options, *objects, "-o", "image.bin", cwd=folder)
+    arguments = (*_LINKER_FLAGS, "-T", "image.ld", "-o", "image.bin", *objects)
+    try:
+        toolchain.ld(*arguments, cwd=folder)
+    except toolchain.ToolchainError as error:
+        # Most images call nothing, so they need not wait for the library to be built.
+        if "undefined symbol" not in str(error):
+            raise
+        toolchain.ld(*arguments, support_library(target), cwd=folder)
     image = (folder / "image.bin").read_bytes()
     return image, struct.unpack_from(f"<{len(kernels)}I", image)

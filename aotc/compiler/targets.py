@@ -4,11 +4,13 @@ import dataclasses
 import difflib
 from collections.abc import Callable, Sequence
 
-from aotc.dtypes import DType
+from aotc.dtypes import F32, F64, DType
 from aotc.errors import Error
 
 _KIB = 1024
 _MIB = 1024 * _KIB
+_SPARE_REGISTERS = ("-pre-RA-sched=list-burr",)
+"""For 32-bit Arm, LLVM otherwise starts so many products at once, to hide their latency, that it spills the totals."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +40,19 @@ class Target:
     has_fma: bool = True
     has_nan_minmax: bool = False
     """Whether its minimum and maximum instructions propagate NaN."""
+    rounded_types: tuple[DType, ...] = (F32, F64)
+    """The floats that it has instructions to round to whole numbers."""
+    multiplies_a_cycle: float = 2
+    """How many vectors it multiplies and adds in a cycle."""
+    has_scalar_factors: bool = False
+    """Whether a multiplication takes one factor from a scalar register, so that no vector holds it."""
+    most_tile_rows: int = 8
+    """Each row of a register tile may need a general register for its address."""
+    integer_registers: int | None = None
+    """The registers that a tile of integers may take, where those are not the vector registers."""
     dot_products: tuple[str, ...] = ()
     """Its instructions for 8-bit products, fastest first: see `aotc.compiler.kernels.dot_products`."""
+    llvm_options: tuple[str, ...] = ()
     index_bits: int = 64
     l1_bytes: int = 32 * _KIB
     l2_bytes: int = 512 * _KIB
@@ -109,6 +122,7 @@ _AARCH64 = Target(
     vector_bytes=16,
     vector_registers=32,
     has_nan_minmax=True,
+    dot_products=("smull",),
     emulator=Emulator("qemu-aarch64", ("-cpu", "cortex-a53")),
 )
 _AARCH64_DOTPROD = dataclasses.replace(
@@ -117,6 +131,7 @@ _AARCH64_DOTPROD = dataclasses.replace(
     description="64-bit Arm with NEON and int8 dot products",
     cpu=f"{_AARCH64.cpu}+dotprod",
     features=(*_AARCH64.features, "dotprod"),
+    dot_products=("sdot",),
     l1_bytes=64 * _KIB,
     emulator=Emulator("qemu-aarch64", ("-cpu", "cortex-a76")),
 )
@@ -130,6 +145,10 @@ _ARMV7 = Target(
     vector_bytes=16,
     vector_registers=16,
     has_nan_minmax=True,
+    rounded_types=(),
+    most_tile_rows=6,
+    dot_products=("vmull",),
+    llvm_options=_SPARE_REGISTERS,
     index_bits=32,
     emulator=Emulator("qemu-arm", ("-cpu", "cortex-a7")),
 )
@@ -142,6 +161,8 @@ _RISCV64 = Target(
     features=("m", "a", "f", "d", "c"),
     vector_bytes=4,
     vector_registers=32,
+    most_tile_rows=4,
+    integer_registers=20,
     emulator=Emulator("qemu-riscv64", ("-cpu", "rv64")),
 )
 _RISCV64_V = [
@@ -151,7 +172,13 @@ _RISCV64_V = [
         description=f"64-bit RISC-V with RVV 1.0 vectors of at least {vlen} bits",
         cpu=f"{_RISCV64.cpu}+v+zvl{vlen}b",
         features=(*_RISCV64.features, "v", f"zvl{vlen}b"),
-        vector_bytes=vlen // 8,
+        # Registers are grouped in pairs, so that the 16-bit factors of a widening product fill a whole one.
+        vector_bytes=2 * vlen // 8,
+        vector_registers=16,
+        multiplies_a_cycle=0.5,
+        has_scalar_factors=True,
+        most_tile_rows=8,
+        integer_registers=None,
         emulator=Emulator("qemu-riscv64", ("-cpu", f"rv64,v=true,vlen={vlen},vext_spec=v1.0")),
     )
     for vlen in (128, 256, 512)
@@ -172,6 +199,9 @@ _CORTEX_M0PLUS = Target(
     vector_bytes=4,
     vector_registers=8,
     has_fma=False,
+    rounded_types=(),
+    most_tile_rows=2,
+    llvm_options=_SPARE_REGISTERS,
     index_bits=32,
     has_fpu=False,
     emulator=_board("microbit", "-global", f"nrf51-soc.sram-size={16 * _MIB}", ram=0x2000_0000),
@@ -185,6 +215,12 @@ _CORTEX_M4 = Target(
     features=("mclass", "thumb2", "dsp", "vfp4d16sp"),
     vector_bytes=4,
     vector_registers=32,
+    rounded_types=(),
+    most_tile_rows=4,
+    multiplies_a_cycle=0.5,
+    integer_registers=9,
+    dot_products=("smlad",),
+    llvm_options=_SPARE_REGISTERS,
     index_bits=32,
     emulator=_board("mps2-an386", ram=0x2100_0000),
 )
@@ -194,6 +230,7 @@ _CORTEX_M7 = dataclasses.replace(
     description="Cortex-M7 with DSP instructions and an FPU, bare metal",
     cpu="cortex_m7+fp_armv8d16sp",  # Not every M7 has double precision.
     features=(*_CORTEX_M4.features, "fp-armv8d16sp"),
+    rounded_types=(F32,),
     emulator=_board("mps2-an500", ram=0x6000_0000),
 )
 _CORTEX_M33 = dataclasses.replace(
@@ -202,6 +239,7 @@ _CORTEX_M33 = dataclasses.replace(
     description="Cortex-M33 with DSP instructions and an FPU, bare metal",
     cpu="cortex_m33+dsp+fp_armv8d16sp",
     features=(*_CORTEX_M7.features, "v8m.main"),
+    rounded_types=(F32,),
     emulator=_board("mps2-an505", boot=0x1000_0000, ram=0x8000_0000),
 )
 _CORTEX_M55 = dataclasses.replace(
@@ -212,6 +250,10 @@ _CORTEX_M55 = dataclasses.replace(
     features=(*_CORTEX_M33.features, "mve", "mve.fp"),
     vector_bytes=16,
     vector_registers=8,
+    rounded_types=(F32,),
+    has_scalar_factors=True,
+    integer_registers=None,
+    dot_products=("vmladav.s8", "vmladav.s16"),
     emulator=_board("mps3-an547", ram=0x6000_0000, ram_bytes=512 * _MIB),
 )
 
@@ -224,7 +266,8 @@ def _soft_float(target: Target, cpu: str, *features: str) -> Target:
         description=f"{target.name} with the soft-float ABI: it uses no FPU or vector register",
         cpu=cpu,
         features=("mclass", "thumb2", "dsp", *features),
-        vector_registers=14,
+        vector_registers=9,
+        dot_products=_CORTEX_M4.dot_products,
         emulator=target.emulator,
     )
 

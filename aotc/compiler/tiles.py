@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
 from aotc.compiler.structure import Contraction, element_bytes, estimate, points
 from aotc.compiler.targets import Target
+from aotc.dtypes import is_integer
 
-_MOST_ROWS = 8
-"""Each row may need a general register for its address."""
 _MOST_VECTORS = 8
-_FMAS_A_CYCLE = 2
 _LOADS_A_CYCLE = 2
 _FMA_LATENCY = 4
 _L2_BYTES_A_CYCLE = 32
@@ -32,8 +30,10 @@ def choose_tile(contraction: Contraction, target: Target, dot_product: str = "")
     row_count, column_count = points(contraction.rows), estimate(contraction.column.extent)
     column_bytes = estimate(contraction.depth) * element_bytes(contraction.right)
     dot = DOT_PRODUCTS.get(dot_product)
-    spare = target.vector_registers - 1 - (dot.temporaries if dot else not target.has_fma)
-    multiplies = (dot.cost if dot else 1) / _FMAS_A_CYCLE
+    registers = (is_integer(contraction.reduction.dtype) and target.integer_registers) or target.vector_registers
+    spare = registers - (not target.has_scalar_factors) - (dot.temporaries if dot else not target.has_fma)
+    most_rows, most_vectors = (dot and dot.largest_tile) or (target.most_tile_rows, _MOST_VECTORS)
+    multiplies = (dot.cost if dot else 1) / target.multiplies_a_cycle
 
     def step(rows: int, vectors: int) -> float:
         """The cycles of one step of the sum."""
@@ -53,8 +53,8 @@ def choose_tile(contraction: Contraction, target: Target, dot_product: str = "")
 
     shapes = (
         (rows, vectors)
-        for vectors in range(1, min(_MOST_VECTORS, -(-column_count // lanes)) + 1)
-        for rows in range(1, min(_MOST_ROWS, row_count) + 1)
+        for vectors in range(1, min(most_vectors, -(-column_count // lanes)) + 1)
+        for rows in range(1, min(most_rows, row_count) + 1)
         if (rows + (rows > 1)) * vectors <= spare
     )
     rows, vectors = min(shapes, key=cycles)

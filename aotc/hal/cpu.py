@@ -41,7 +41,7 @@ def build_kernels(device_program: ir.Module, target: Target, observer: Observer)
             module = _generate_batch(sources[len(launches) :], launches, target)
             if observer.wants_dumps:
                 observer.dump(f"{source.stem}.mlir", str(module))
-            source.write_text(to_llvm_ir(module, target))
+            source.write_text(to_llvm_ir(module))
             if observer.wants_dumps:
                 observer.dump(source.name, source.read_text())
                 observer.dump(f"{source.stem}.s", native.compile_assembly(source, target))
@@ -51,7 +51,7 @@ def build_kernels(device_program: ir.Module, target: Target, observer: Observer)
         for job, count in batches:
             objects.append(job.result())
             observer.progress(count, len(sources))
-        return CpuCode(Executable("cpu", *native.link_image(objects, list(launches), folder)), launches)
+        return CpuCode(Executable("cpu", *native.link_image(objects, list(launches), target, folder)), launches)
 
 
 def set_work_items(program: Program, code: CpuCode) -> None:

@@ -10,7 +10,7 @@ from aotc.compiler import structure
 from aotc.compiler.kernels import flat, general, instructions
 from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
 from aotc.compiler.kernels.function import KernelFunction
-from aotc.compiler.kernels.integers import lane_of, new_lane
+from aotc.compiler.kernels.integers import each_lane, lane_of, new_lane
 from aotc.compiler.kernels.memory import Access, Buffer
 from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import Point, emit_tile, vectors_from
@@ -117,7 +117,8 @@ class _Generator:
             points = [{**fixed, self._row: row, column: vector} for row in named for vector in vectors]
             reduction = self._contraction.reduction
             turn = number - first_tile
-            emit_tile(emitter, self._body, self._result, reduction, points, lambda sums: self._sum(points, sums, turn))
+            add_up = self._sum_each_lane if self._dot and self._dot.has_scalar_totals else self._sum
+            emit_tile(emitter, self._body, self._result, reduction, points, lambda sums: add_up(points, sums, turn))
 
         def last_tile() -> None:
             if isinstance(rest, int):
@@ -151,6 +152,15 @@ class _Generator:
             return emitter.nest(self._steps[len(taps) :], step, totals, unroll=_MOST_UNROLLED)
 
         return emitter.nest(taps, run, initial)
+
+    def _sum_each_lane(self, points: Sequence[Point], initial: Values, turn: Dim) -> Values:
+        """As `_sum`, with a scalar total for each lane until the sum is complete."""
+        column = self._contraction.column
+        singles = [{**point, column: place} for point in points for place in each_lane(point[column])]
+        totals = iter(
+            self._sum(singles, [self._emitter.identity(self._contraction.reduction, None)] * len(singles), turn)
+        )
+        return [instructions.from_lanes([next(totals) for _ in range(instructions.width_of(v) or 1)]) for v in initial]
 
     def _group_lanes(self) -> Point:
         return {self._contraction.reduction.indices[-1]: new_lane(self._dot.group)} if self._dot else {}

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from aotc.compiler.kernels import instructions
-from aotc.compiler.kernels.instructions import binary, emit, integer_type, widened
+from aotc.compiler.kernels.instructions import binary, emit, integer_type, like, widened
 from aotc.dtypes import I8, U8, DType
 from aotc.ir.mlir import ir
 
@@ -26,6 +26,10 @@ class DotProduct:
     """The step is exact only if no two neighbouring weights sum to more than this, either way."""
     narrowest: int = 4
     """The fewest lanes that the step takes. It takes any larger power of two, up to the target's vectors."""
+    has_scalar_totals: bool = False
+    """Whether a step reduces whole vectors into one general register. It then takes only one lane."""
+    largest_tile: tuple[int, int] | None = None
+    """The rows and vectors that fit, if the totals compete with addresses for the general registers."""
 
 
 def intrinsic(name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
@@ -60,7 +64,7 @@ def _vpdpbusd(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir
 def _pmaddubsw(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir.Value:
     lanes = totals.type.shape[0]
     pairs = _x86("pmaddubsw", widened(integer_type(16), 2 * lanes), repeated(left, lanes), right)
-    return binary("addi", totals, _x86("pmaddwd", totals.type, pairs, instructions.like(1, pairs)))
+    return binary("addi", totals, _x86("pmaddwd", totals.type, pairs, like(1, pairs)))
 
 
 def _pmaddwd(totals: ir.Value, left: ir.Value, right: ir.Value, left_type: DType) -> ir.Value:
@@ -68,9 +72,54 @@ def _pmaddwd(totals: ir.Value, left: ir.Value, right: ir.Value, left_type: DType
     return binary("addi", totals, _x86("pmaddwd", totals.type, wide, instructions.resize(right, 16)))
 
 
+def _sdot(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir.Value:
+    """In the form that names a lane. Given the intrinsic, LLVM spends a vector operation on broadcasting each group."""
+    group, text = emit("llvm.bitcast", ir.F32Type.get(), left), "sdot $0.4s, $2.16b, $3.4b[0]"
+    return emit("llvm.inline_asm", totals.type, totals, right, group, asm_string=text, constraints="=w,0,w,w")
+
+
+def _short_products(left: ir.Value, right: ir.Value, lanes: int) -> ir.Value:
+    return binary("muli", instructions.resize(repeated(left, lanes), 16), instructions.resize(right, 16))
+
+
+def _smull(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir.Value:
+    products = _short_products(left, right, totals.type.shape[0])
+    return binary("addi", totals, intrinsic("aarch64.neon.saddlp", totals.type, products))
+
+
+def _vmull(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir.Value:
+    return intrinsic("arm.neon.vpadals", totals.type, totals, _short_products(left, right, totals.type.shape[0]))
+
+
+def _vmladav(total: ir.Value, left: ir.Value, right: ir.Value, left_type: DType) -> ir.Value:
+    bits = 128 // left.type.shape[0]
+    factors = instructions.resize(left, bits, signed=left_type == I8), instructions.resize(right, bits)
+    off = like(0, total)  # The flags are: unsigned, subtract, exchange.
+    return intrinsic("arm.mve.vmldava", total.type, off, off, off, total, *factors)
+
+
+def _smlad(total: ir.Value, left: ir.Value, right: ir.Value, left_type: DType) -> ir.Value:
+    def halves(group: ir.Value, dtype: DType) -> list[ir.Value]:
+        """Bytes 0 and 2 as two 16-bit integers, and then bytes 1 and 3."""
+        word = emit("llvm.bitcast", total.type, group)
+        rotated = intrinsic("fshr", word.type, word, word, like(8, word))
+        return [intrinsic("arm.sxtb16" if dtype == I8 else "arm.uxtb16", word.type, each) for each in (word, rotated)]
+
+    for factors in zip(halves(left, left_type), halves(right, I8), strict=True):
+        total = intrinsic("arm.smlad", total.type, *factors, total)
+    return total
+
+
 DOT_PRODUCTS = {
     "vpdpbusd": DotProduct(4, (U8,), _vpdpbusd),
     # The sum of each pair saturates at 16 bits, and 255 * 128 is the most that fits.
     "pmaddubsw": DotProduct(4, (U8,), _pmaddubsw, cost=3, temporaries=2, largest_pair=128),
     "pmaddwd": DotProduct(2, (U8, I8), _pmaddwd, cost=2, temporaries=1),
+    "sdot": DotProduct(4, (I8,), _sdot),
+    "smull": DotProduct(2, (I8,), _smull, cost=2, temporaries=6),
+    "vmull": DotProduct(2, (I8,), _vmull, cost=2, temporaries=5),
+    # Helium's totals must be in even-numbered registers, of which there are seven.
+    "vmladav.s8": DotProduct(16, (I8,), _vmladav, narrowest=1, has_scalar_totals=True, largest_tile=(1, 1)),
+    "vmladav.s16": DotProduct(8, (I8, U8), _vmladav, narrowest=1, has_scalar_totals=True, largest_tile=(1, 1)),
+    "smlad": DotProduct(4, (I8, U8), _smlad, cost=2, narrowest=1, largest_tile=(2, 2)),
 }

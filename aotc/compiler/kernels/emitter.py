@@ -11,6 +11,7 @@ from aotc.compiler.kernels.integers import Integers, Lane, lane_count, lane_of, 
 from aotc.compiler.kernels.memory import Access, Buffer
 from aotc.compiler.kernels.scopes import Scopes, Values
 from aotc.compiler.numerics.expansion import expand
+from aotc.compiler.numerics.rounding import ROUNDINGS
 from aotc.compiler.targets import Target
 from aotc.ir import functions, indexing, scalar, symbolic
 from aotc.ir.mlir import ir
@@ -180,6 +181,8 @@ class Emitter:
             case "cast" | "bitcast":
                 conversion = instructions.convert if expr.op == "cast" else instructions.bitcast
                 return conversion(self.value(expr.args[0]), expr.args[0].dtype, expr.dtype)
+        if expr.op in ROUNDINGS and dtypes.is_float(expr.dtype) and expr.dtype not in self.target.rounded_types:
+            return self.vector(ROUNDINGS[expr.op](*expr.args), width)
         if expr.op in ("min", "max") and dtypes.is_float(expr.dtype) and not self.target.has_nan_minmax:
             for value, limit in (expr.args, expr.args[::-1]):
                 if limit.op == "constant" and not np.isnan(limit.value):

@@ -64,6 +64,12 @@ def shuffle(first: ir.Value, second: ir.Value, places: Sequence[int]) -> ir.Valu
     return emit("vector.shuffle", result, first, second, mask=ir.DenseI64ArrayAttr.get(list(places)))
 
 
+def from_lanes(values: Sequence[ir.Value]) -> ir.Value:
+    """A vector of these scalars. One lane is a scalar."""
+    first = values[0]
+    return first if len(values) == 1 else emit("vector.from_elements", widened(first.type, len(values)), *values)
+
+
 def with_lanes(value: ir.Value, lanes: int) -> ir.Value:
     """`value`, cut or lengthened. One lane is a scalar."""
     own = width_of(value)

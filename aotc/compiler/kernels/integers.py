@@ -35,6 +35,12 @@ def lane_count(variables: frozenset[Var]) -> int | None:
     return None if lane is None else lane.extent
 
 
+def each_lane(dim: Dim) -> list[Dim]:
+    """What `dim` is in each of its lanes."""
+    lane = lane_of(symbolic.free(dim))
+    return [dim] if lane is None else [symbolic.substitute(dim, {lane: place}) for place in range(lane.extent)]
+
+
 class Integers:
     def __init__(self, scopes: Scopes, index_bits: int, compute: Callable[[Expr], ir.Value]) -> None:
         self._scopes, self._index_bits, self._compute = scopes, index_bits, compute
