@@ -6,19 +6,24 @@ import numpy as np
 
 import aotc
 from aotc.compiler.observer import Observer
-from aotc.compiler.targets import TARGETS
+from aotc.compiler.targets import TARGETS, runs_on
 from aotc.ir.program import Program
 from aotc.packaging.writer import write_bundle
 from aotc.pipeline import compile_program
+from aotc.runtime import cpu_has, host_architecture
 
 
-def run_built(build, inputs, target="x86_64-v2"):
+def native_targets():
+    return [name for name, target in TARGETS.items() if runs_on(target, host_architecture(), cpu_has)]
+
+
+def run_built(build, inputs):
     """Run the program that `build` makes of tensors like `inputs`. It returns a list of tensors."""
     program = Program()
     types = {f"x{place}": (each.shape, each.dtype) for place, each in enumerate(inputs)}
     with program, program.define(types) as outputs:
         outputs.update((f"y{place}", each) for place, each in enumerate(build(*program.inputs.values())))
-    bundle = write_bundle(compile_program(program, TARGETS[target], Observer()))
+    bundle = write_bundle(compile_program(program, TARGETS[native_targets()[-1]], Observer()))
     return list(aotc.load(bundle, threads=1).run(dict(zip(types, inputs, strict=True))).values())
 
 

@@ -37,7 +37,7 @@ def _quantized(x: Tensor, encoding: Encoding, dtype: DType, clamp: tuple[int, in
     op = x.producer
     if op is not None and (limited := _as_clamp(x, encoding, clamp)):
         return _quantized(limited[0], encoding, dtype, limited[1], [op, *path])
-    if _commutes(op) and has_one_user(x):
+    if op is not None and _commutes(op) and has_one_user(x):
         parts = [_quantized(each, encoding, dtype, clamp, path) for each in operations.operands(op)]
         with op.location:
             return rewriting.with_operands(op, dtype, *parts)
@@ -49,7 +49,7 @@ def _quantized(x: Tensor, encoding: Encoding, dtype: DType, clamp: tuple[int, in
         return _clamped(quantization.quantize(x, scale, zero_point, dtype), clamp)
 
 
-def _commutes(op: ir.OpView | None) -> bool:
+def _commutes(op: ir.OpView) -> bool:
     if isinstance(op, dialects.Pool):
         return bool(operations.attribute(op, "reduction") == "max")
     return isinstance(op, dialects.Reshape | dialects.Transpose | dialects.Concat)

@@ -81,8 +81,9 @@ def _selected(body: Body) -> Tensor | None:
             return scalar.fail(node.detail, integers.dtype)
         if node.op in ("branch", "select"):
             chosen, otherwise = map(picked, node.args[1:])
-            is_picked = chosen is not None and otherwise is not None
-            return scalar.rebuild(node, (node.args[0], chosen, otherwise), ()) if is_picked else None
+            if chosen is None or otherwise is None:
+                return None
+            return scalar.rebuild(node, (node.args[0], chosen, otherwise), ())
         return scalar.constant(encoding.zero_point, integers.dtype) if node.is_constant(0) else None
 
     value = picked(body.value)

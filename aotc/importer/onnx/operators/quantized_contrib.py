@@ -80,7 +80,7 @@ def qlinear_softmax(
 def qlinear_concat(node: Node, y_scale: Tensor, y_zero_point: Tensor, *inputs: Tensor) -> Tensor:
     if not inputs or len(inputs) % 3:
         raise ModelError("each tensor to concatenate must come with its scale and its zero point")
-    parts = [real(*inputs[start : start + 3]) for start in range(0, len(inputs), 3)]
+    parts = [real(*each) for each in zip(inputs[::3], inputs[1::3], inputs[2::3], strict=True)]
     return _quantized(graph.concat(parts, node.axis(parts[0].rank)), y_scale, y_zero_point, inputs[0])
 
 
