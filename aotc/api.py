@@ -22,7 +22,7 @@ def compile(
     """Compiles a model, or raises `aotc.Error`.
 
     Args:
-        model: the path of an ONNX file, or an `onnx.ModelProto`.
+        model: the path of an ONNX, TFLite or .pt2 file, an `onnx.ModelProto`, or PyTorch's `ExportedProgram`.
         target: a name that `aotc targets` lists. `host` is the best one for this machine. A list of names gives
             one bundle with a variant for each, of which the runtime picks the best that its CPU can run.
         shapes: the shapes of inputs, by name. They pin dimensions that the model leaves free.

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from aotc.api import load
+from aotc.cli.sessions import open_session
 from aotc.cli import options
 from aotc.cli.comparison import compare
 from aotc.cli.compile import compile_with_progress
@@ -48,7 +48,7 @@ def check(
     """Compare a compiled model's outputs with a reference's.
 
     MODEL is compiled first, unless its BUNDLE is given. The reference is ONNX Runtime if that is installed, and
-    otherwise ONNX's own evaluator. The status is 3 if an output differs.
+    otherwise ONNX's own evaluator. For a TFLite model it is LiteRT. The status is 3 if an output differs.
     """
     from aotc.cli.reference import reference_outputs
 
@@ -56,7 +56,7 @@ def check(
         raise click.UsageError(f"{model} is a bundle; the reference needs its model too: aotc check MODEL {model}")
     if bundle is not None and (targets or bounds or outputs):
         raise click.UsageError("--target, --bound and --outputs apply to compiling, so they cannot go with a bundle")
-    session = load(bundle or compile_with_progress(model, targets, shapes, bounds, outputs), threads=threads, seed=seed)
+    session = open_session(bundle or compile_with_progress(model, targets, shapes, bounds, outputs), threads, seed)
     if bundle is None:  # They are pinned now, and may name an input that --outputs has dropped.
         shapes = {spec.name: shapes[spec.name] for spec in session.inputs if spec.name in shapes}
     given = gather_inputs(session.inputs, inputs, shapes, seed)

@@ -2,7 +2,7 @@
 
 import importlib.util
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +11,20 @@ import onnx
 from aotc.cli.display import note
 from aotc.dtypes import Array
 from aotc.errors import Error
+from aotc.importer.front_ends import Format, format_of
 from aotc.importer.onnx.ordering import needed_nodes
 from aotc.importer.onnx.reader import read_model
+from aotc.importer.pytorch import to_onnx
+from aotc.importer.tflite.reader import read_graph
 
 
 def reference_outputs(path: Path, inputs: Mapping[str, Array], names: Sequence[str]) -> tuple[str, dict[str, Array]]:
     """The name of the engine that answered, and its value of each named tensor."""
-    model = _cut_model(path, list(inputs), names)
+    model_format = format_of(path)
+    if model_format == Format.TFLITE:
+        return "LiteRT's reference kernels", _by_name(names, _litert(path, inputs, names))
+    model = to_onnx(path)[0] if model_format == Format.PYTORCH else read_model(path)
+    _cut(model, path, list(inputs), names)
     if importlib.util.find_spec("onnxruntime"):
         try:
             return "ONNX Runtime", _by_name(names, _onnx_runtime(model, path.parent, inputs))
@@ -29,21 +36,47 @@ def reference_outputs(path: Path, inputs: Mapping[str, Array], names: Sequence[s
         raise Error(f"there is nothing to compare with, as ONNX's evaluator failed: {_summary(error)}") from error
 
 
-def _cut_model(path: Path, inputs: Sequence[str], outputs: Sequence[str]) -> onnx.ModelProto:
-    """The model cut to the bundle's interface, without its external data, which may pass protobuf's 2 GB."""
-    model = read_model(path)
+def _require_tensors(path: Path, names: Iterable[str], known: Container[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise Error(f"the bundle was not compiled from {path}, which has no tensor {name!r}")
+
+
+def _litert(path: Path, inputs: Mapping[str, Array], names: Sequence[str]) -> Sequence[object]:
+    if not importlib.util.find_spec("ai_edge_litert"):
+        raise Error("a TFLite model is checked against LiteRT: install it with `pip install ai-edge-litert`")
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    numbers = {tensor.name: number for number, tensor in enumerate(read_graph(path).tensors)}
+    _require_tensors(path, (*inputs, *names), numbers)
+    try:
+        interpreter = Interpreter(
+            str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF, experimental_preserve_all_tensors=True
+        )
+        for name, array in inputs.items():
+            interpreter.resize_tensor_input(numbers[name], array.shape)
+        interpreter.allocate_tensors()
+        for each in interpreter.get_input_details():  # Those that the bundle has dropped must be valid too.
+            interpreter.set_tensor(each["index"], np.zeros(each["shape"], each["dtype"]))
+        for name, array in inputs.items():
+            interpreter.set_tensor(numbers[name], array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(numbers[name]) for name in names]
+    except (RuntimeError, ValueError) as error:
+        raise Error(f"there is nothing to compare with, as LiteRT failed: {_summary(error)}") from error
+
+
+def _cut(model: onnx.ModelProto, path: Path, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    """Cut the model to the bundle's interface. Its external data, which may pass protobuf's 2 GB, stays out."""
     graph = model.graph
     known = {value.name for value in (*graph.input, *graph.initializer)}
     known.update(name for node in graph.node for name in node.output)
-    for name in (*inputs, *outputs):
-        if name not in known:
-            raise Error(f"the bundle was not compiled from {path}, which has no tensor {name!r}")
+    _require_tensors(path, (*inputs, *outputs), known)
     nodes, given = needed_nodes(graph.node, outputs), [value for value in graph.input if value.name in inputs]
     del graph.node[:], graph.input[:], graph.output[:]
     graph.node.extend(nodes)
     graph.input.extend(given)
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
-    return model
 
 
 def _onnx_runtime(model: onnx.ModelProto, folder: Path, inputs: Mapping[str, Array]) -> Sequence[object]:

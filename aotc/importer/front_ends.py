@@ -1,7 +1,12 @@
 """Chooses the front end for a model. Each one is imported only when a model needs it."""
 
+import contextlib
+import enum
 import os
-from collections.abc import Mapping, Sequence
+import sys
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, TypeAlias
 
 from aotc.errors import ModelError
@@ -10,8 +15,19 @@ from aotc.ir.program import Program
 
 if TYPE_CHECKING:
     import onnx
+    import torch
 
-Model: TypeAlias = "StrPath | onnx.ModelProto"
+Model: TypeAlias = "StrPath | onnx.ModelProto | torch.export.ExportedProgram"
+
+_TFLITE_IDENTIFIER = b"TFL3"
+_PT2_MEMBERS = {"archive_format", "serialized_exported_program.json"}
+"""What tells a .pt2 archive from a checkpoint, in today's layout and in the one before PyTorch 2.8."""
+
+
+class Format(enum.Enum):
+    ONNX = enum.auto()
+    TFLITE = enum.auto()
+    PYTORCH = enum.auto()
 
 
 def import_model(
@@ -21,10 +37,56 @@ def import_model(
     bounds: Mapping[str, int] | None = None,
     outputs: Sequence[str] | None = None,
 ) -> Program:
-    import onnx
+    """`shapes` pins inputs, `bounds` limits free dimensions by name, and `outputs` cuts the graph at those tensors."""
+    return _front_end(format_of(model))(model, shapes=shapes, bounds=bounds, outputs=outputs)
 
-    from aotc.importer.onnx.model import import_onnx
 
-    if not isinstance(model, str | os.PathLike | onnx.ModelProto):
-        raise ModelError(f"expected the path of a model or an onnx.ModelProto, not {type(model).__name__}")
-    return import_onnx(model, shapes=shapes, bounds=bounds, outputs=outputs)
+def format_of(model: Model) -> Format:
+    """The format of an object, or of a file by its content."""
+    if isinstance(model, str | os.PathLike):
+        return _file_format(model)
+    if _is_instance(model, "onnx", "ModelProto"):
+        return Format.ONNX
+    if _is_instance(model, "torch.export", "ExportedProgram"):
+        return Format.PYTORCH
+    if _is_instance(model, "torch.nn", "Module"):
+        raise ModelError("a PyTorch module must be exported first: pass torch.export.export(module, example_inputs)")
+    raise ModelError(
+        f"expected the path of a model, an onnx.ModelProto or an ExportedProgram, not {type(model).__name__}"
+    )
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    """Imports nothing: a class that is not loaded has no instances."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _file_format(path: StrPath) -> Format:
+    """ONNX has no signature, so its reader gets every other file, and says what is wrong with it."""
+    if not os.path.isfile(path):  # A pipe can be read only once.
+        return Format.ONNX
+    with contextlib.suppress(OSError, zipfile.BadZipFile, NotImplementedError, ValueError), open(path, "rb") as stream:
+        start = stream.read(8)
+        if start[4:] == _TFLITE_IDENTIFIER:
+            return Format.TFLITE
+        if start.startswith(b"PK"):
+            with zipfile.ZipFile(stream) as archive:
+                if any(PurePosixPath(name).name in _PT2_MEMBERS for name in archive.namelist()):
+                    return Format.PYTORCH
+    return Format.ONNX
+
+
+def _front_end(model_format: Format) -> Callable[..., Program]:
+    match model_format:
+        case Format.ONNX:
+            from aotc.importer.onnx.model import import_onnx
+
+            return import_onnx
+        case Format.TFLITE:
+            from aotc.importer.tflite.model import import_tflite
+
+            return import_tflite
+        case Format.PYTORCH:
+            from aotc.importer.pytorch import import_pytorch
+
+            return import_pytorch

@@ -1,0 +1,98 @@
+"""Imports a TFLite model as a program in the graph dialect."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from aotc.dtypes import DType
+from aotc.errors import Error, ModelError, UnsupportedError
+from aotc.files import StrPath
+from aotc.importer.refusal import Cause, Refusal
+from aotc.importer.requests import checked_size, require_known, require_outputs
+from aotc.importer.tflite.encodings import encoding
+from aotc.importer.tflite.reader import Graph, Operator, TensorRecord, read_graph
+from aotc.importer.tflite.walk import Walk
+from aotc.ir import quantization
+from aotc.ir.program import Program
+from aotc.ir.symbolic import Dim, Symbol
+
+
+def import_tflite(
+    path: StrPath,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    bounds: Mapping[str, int] | None = None,
+    outputs: Sequence[str] | None = None,
+) -> Program:
+    """An input has its stored shape, unless `shapes` gives another, or `bounds` frees an axis that may vary."""
+    model = read_graph(Path(path))
+    wanted = _outputs(model, outputs)
+    operators, needed = _needed(model.operators, wanted)
+    inputs = [each for each in model.inputs if outputs is None or each in needed]
+    types, refused = _input_types(inputs)
+    with Program() as program:
+        input_shapes, free = _input_shapes(model.inputs, shapes or {}, bounds or {})
+        free = {key: each for key, each in free.items() if any(key in input_shapes[name] for name in types)}
+        with program.define({name: (input_shapes[name], dtype) for name, dtype in types.items()}, free) as results:
+            walk = Walk({**program.inputs, **refused}, [cause for each in refused.values() for cause in each.causes])
+            results.update(walk.run(operators, wanted))
+        for record in (*inputs, *wanted):
+            if record.quantization and record.quantization.scales.size == 1:
+                quantization.record_encoding(program, record.name, encoding(record))
+    return program
+
+
+def _outputs(model: Graph, chosen: Sequence[str] | None) -> list[TensorRecord]:
+    if chosen is None:
+        if not model.outputs:
+            raise ModelError("the model has no outputs")
+        return model.outputs
+    by_name = {each.name: each for each in model.tensors}
+    require_outputs(chosen, by_name)
+    return [by_name[name] for name in chosen]
+
+
+def _needed(operators: Sequence[Operator], outputs: Sequence[TensorRecord]) -> tuple[list[Operator], set[TensorRecord]]:
+    """The operators and the tensors that `outputs` depend on. An operator with no outputs is there for its effect."""
+    kept, tensors = [], set(outputs)
+    for operator in reversed(operators):
+        if not operator.outputs or not tensors.isdisjoint(operator.outputs):
+            kept.append(operator)
+            tensors.update(filter(None, operator.inputs))
+    return kept[::-1], tensors
+
+
+def _input_types(inputs: Sequence[TensorRecord]) -> tuple[dict[str, DType], dict[str, Refusal]]:
+    types, refused = {}, {}
+    for each in inputs:
+        try:
+            types[each.name] = each.dtype
+        except UnsupportedError as error:
+            refused[each.name] = Refusal([Cause(str(error), "input", each.name)])
+    return types, refused
+
+
+def _input_shapes(
+    inputs: Sequence[TensorRecord], shapes: Mapping[str, Sequence[int]], bounds: Mapping[str, int]
+) -> tuple[dict[str, list[Dim]], dict[Symbol, tuple[str, int]]]:
+    """The shape of each input, and the name and bound of each dimension that is free."""
+    require_known(shapes, [each.name for each in inputs], "input")
+    result = {each.name: _pinned(each, shapes.get(each.name, each.shape)) for each in inputs}
+    varying = {
+        f"{each.name}[{axis}]": (each.name, axis)
+        for each in inputs
+        for axis, size in enumerate(each.signature[: len(each.shape)])
+        if size == -1 and each.name not in shapes
+    }
+    require_known(bounds, list(varying), "free dimension")
+    free = {}
+    for name, bound in bounds.items():
+        owner, axis = varying[name]
+        result[owner][axis] = symbol = Program.current().new_symbol()
+        free[symbol] = name, checked_size(bound, f"the bound of '{name}'")
+    return result, free
+
+
+def _pinned(record: TensorRecord, shape: Sequence[int]) -> list[Dim]:
+    if not isinstance(shape, Iterable) or len(shape) != len(record.shape):
+        raise Error(f"the shape of input '{record.name}' must have {len(record.shape)} sizes, unlike {shape!r}")
+    return [checked_size(size, f"dimension {axis} of input '{record.name}'") for axis, size in enumerate(shape)]

@@ -1,0 +1,63 @@
+"""One TFLite operator, as the entries of the tables see it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from aotc.errors import ModelError, UnsupportedError
+from aotc.importer.axes import normalize_axis
+from aotc.importer.tflite import schema
+from aotc.importer.tflite.reader import Operator, TensorRecord
+from aotc.ir.knowledge import Knowledge
+from aotc.ir.symbolic import Dim
+from aotc.ir.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Node:
+    operator: Operator
+    knowledge: Knowledge
+
+    @property
+    def kind(self) -> str:
+        return self.operator.kind
+
+    @property
+    def output(self) -> TensorRecord:
+        return self.operator.outputs[0]
+
+    @property
+    def is_quantized(self) -> bool:
+        """Whether it computes on quantized data, and does not merely have quantized weights."""
+        data = [self.output, *(each for each in self.operator.inputs if each and not each.data.size)]
+        return any(each.quantization for each in data)
+
+    def input(self, place: int) -> TensorRecord:
+        record = self.operator.inputs[place]
+        if record is None:
+            raise ModelError(f"input {place} is missing")
+        return record
+
+    def option(self, name: str) -> Any:
+        return self.operator.options.get(name, schema.OPTION_DEFAULTS.get(name, 0))
+
+    def positive(self, *names: str) -> list[int]:
+        """Options such as strides."""
+        for name in names:
+            if self.option(name) < 1:
+                raise ModelError(f"'{name}' must be positive, but is {self.option(name)}")
+        return [self.option(name) for name in names]
+
+    def dims(self, tensor: Tensor) -> list[Dim]:
+        """The elements of a shape or pads operand. They are read in the run if they cannot be worked out now."""
+        if not isinstance(tensor.size, int):
+            raise UnsupportedError("the length of a shape or pads operand must be known at compile time")
+        return self.knowledge.dims(tensor)
+
+    def integers(self, tensor: Tensor) -> list[int]:
+        array = self.knowledge.array(tensor)
+        if array is None:
+            raise UnsupportedError("axes and block sizes must be known at compile time")
+        return [int(each) for each in array.flat]
+
+    def axes(self, tensor: Tensor, rank: int) -> list[int]:
+        return [normalize_axis(axis, rank) for axis in self.integers(tensor)]

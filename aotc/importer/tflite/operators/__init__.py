@@ -1,0 +1,7 @@
+"""The operator table's entries, a module for each family."""
+
+import importlib
+import pkgutil
+
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")

@@ -1,0 +1,107 @@
+"""Convolutions and matrix products. A quantized one sums in int32, and is requantized with its bias."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aotc import dtypes
+from aotc.dtypes import Array, DType
+from aotc.errors import ModelError, UnsupportedError
+from aotc.importer import axes
+from aotc.importer.sliding import placement
+from aotc.importer.tensors import require_rank
+from aotc.importer.tflite import encodings
+from aotc.importer.tflite.images import channels_first, channels_last, slide_windows
+from aotc.importer.tflite.node import Node
+from aotc.importer.tflite.table import operator
+from aotc.importer.transposed_conv import transposed_conv
+from aotc.ir import graph, sizes
+from aotc.ir.quantization import Rounding
+from aotc.ir.tensor import Tensor
+
+
+class _Product:
+    """What the plain and the quantized form of a product differ in. The weights are the node's second input."""
+
+    def __init__(self, node: Node, weights: Tensor, feature_axis: int, *, data_place: int = 0) -> None:
+        self._node, self.weights = node, weights
+        self.dtype: DType | None = None
+        self.zero_point = 0
+        if node.is_quantized:
+            source = encodings.byte_encoding(node.input(data_place))
+            scales, zero_points = encodings.parameters(node.input(1))
+            if scales.size > 1 and scales.shape[feature_axis] == 1:
+                raise UnsupportedError("weights may have a scale for each output channel only")
+            self.weights, self.dtype, self.zero_point = _centered(weights, zero_points), dtypes.I32, source.zero_point
+            self._scale = source.scale * scales.squeeze().astype(dtypes.F64)
+
+    def finish(self, sums: Tensor, bias: Tensor | None, rounding: Rounding = "double") -> Tensor:
+        """The node's output. The features lie along the last axis of `sums`."""
+        if bias is not None:
+            sums = graph.elementwise("add", sums, graph.reshape(bias, sums.shape[-1:]))
+        if self._node.is_quantized:
+            return encodings.requantized(self._node, sums, self._scale, rounding=rounding)
+        return encodings.activated(self._node, sums)
+
+
+def _centered(weights: Tensor, zero_points: Array) -> Tensor:
+    """Weights whose zero point is zero. Those of uint8 models then need nine bits."""
+    if not np.any(zero_points):
+        return weights
+    return graph.elementwise("sub", graph.cast(weights, dtypes.I16), graph.constant(zero_points, dtypes.I16))
+
+
+def _convolve(node: Node, x: Tensor, product: _Product, order: Sequence[int], bias: Tensor | None) -> Tensor:
+    """`order` brings the weights' axes to features, channels, height and width."""
+    source, filters = channels_first(x), graph.transpose(product.weights, order)
+    groups = source.shape[1] // filters.shape[1]
+    if not isinstance(groups, int) or groups < 1:
+        raise ModelError(f"the channels of {x} do not divide among filters of {filters.shape[1]} channels")
+    windows = placement(slide_windows(node, source.shape[2:], filters.shape[2:]))
+    sums = graph.conv(source, filters, groups=groups, dtype=product.dtype, zero_point=product.zero_point, **windows)
+    return product.finish(channels_last(sums), bias)
+
+
+@operator("CONV_2D", quantized=True)
+def conv(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    return _convolve(node, x, _Product(node, weights, 0), [0, 3, 1, 2], bias)
+
+
+@operator("DEPTHWISE_CONV_2D", quantized=True)
+def depthwise_conv(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    return _convolve(node, x, _Product(node, weights, 3), [3, 0, 1, 2], bias)
+
+
+@operator("TRANSPOSE_CONV", quantized=True)
+def transpose_conv(node: Node, shape: Tensor, weights: Tensor, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    product = _Product(node, weights, 0, data_place=2)
+    _, height, width, _ = axes.as_shape(node.dims(shape))
+    filters = graph.transpose(product.weights, [3, 0, 1, 2])
+    slides = slide_windows(node, [height, width], filters.shape[2:])
+    sums = transposed_conv(channels_first(x), filters, slides, dtype=product.dtype, zero_point=product.zero_point)
+    return product.finish(channels_last(sums), bias)
+
+
+@operator("FULLY_CONNECTED", quantized=True)
+def fully_connected(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    if node.option("weights_format"):
+        raise UnsupportedError("shuffled weights are not supported")
+    require_rank(weights, "the weights", 2, 2)
+    product, (features, depth) = _Product(node, weights, 0), weights.shape
+    rows = graph.reshape(x, [x.size // depth, depth])
+    sums = graph.matmul(rows, graph.transpose(product.weights, [1, 0]), product.dtype, zero_point=product.zero_point)
+    y = product.finish(sums, bias, "single")
+    if not node.option("keep_num_dims"):
+        return y
+    sizes.require_equal(x.shape[-1], depth, "the last sizes of the input and of the weights")
+    return graph.reshape(y, [*x.shape[:-1], features])
+
+
+@operator("BATCH_MATMUL", quantized=True)
+def batch_matmul(node: Node, left: Tensor, right: Tensor) -> Tensor:
+    product = _Product(node, right, -2 if node.option("adj_y") else -1)
+    left, right = (
+        axes.move(each, each.rank - 1, each.rank - 2) if node.option(flag) else each
+        for each, flag in ((left, "adj_x"), (product.weights, "adj_y"))
+    )
+    return product.finish(graph.matmul(left, right, product.dtype, zero_point=product.zero_point), None)

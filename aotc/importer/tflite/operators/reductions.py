@@ -1,0 +1,129 @@
+"""Pools, reductions along axes, and the normalizations that are built on them."""
+
+import numpy as np
+
+from aotc import dtypes
+from aotc.errors import UnsupportedError
+from aotc.importer import axes, tensors
+from aotc.importer.picking import extreme_position
+from aotc.importer.sliding import placement, window_counts
+from aotc.importer.tflite import encodings
+from aotc.importer.tflite.encodings import byte_encoding
+from aotc.importer.tflite.images import channels_first, channels_last, slide_windows
+from aotc.importer.tflite.node import Node
+from aotc.importer.tflite.table import operator
+from aotc.ir import graph, symbolic
+from aotc.ir.graph import elementwise
+from aotc.ir.tensor import Tensor
+
+_REDUCTIONS = {
+    "SUM": "add",
+    "REDUCE_PROD": "mul",
+    "REDUCE_MAX": "max",
+    "REDUCE_MIN": "min",
+    "REDUCE_ANY": "or",
+    "REDUCE_ALL": "and",
+}
+_SMALLEST_NORM = 1e-6
+_EXP_BITS = 30
+_RECIPROCAL_BITS = 62
+_SHARE_BITS = 30
+"""The fraction bits of a quantized softmax's exponentials, of one over their sum, and of their products."""
+
+
+@operator("MAX_POOL_2D", "AVERAGE_POOL_2D", quantized=True)
+def pool(node: Node, x: Tensor) -> Tensor:
+    """TFLite requires one encoding for the input and the result."""
+    source, window = channels_first(x), node.positive("filter_height", "filter_width")
+    slides = slide_windows(node, source.shape[2:], window)
+    if node.kind == "MAX_POOL_2D":
+        y = graph.pool("max", source, window=window, **placement(slides))
+    else:
+        wide = graph.cast(source, dtypes.I32) if node.is_quantized else source
+        sums = graph.pool("add", wide, window=window, **placement(slides))
+        y = graph.cast(_quotient(sums, window_counts(slides, sums.dtype)), x.dtype)
+    return encodings.activated(node, channels_last(y))
+
+
+def _quotient(sums: Tensor, counts: Tensor) -> Tensor:
+    """Integers are rounded to the nearest, with ties away from zero."""
+    if dtypes.is_float(sums.dtype):
+        return elementwise("mul", sums, elementwise("div", 1, counts))
+    half = elementwise("shr", counts, 1)
+    nudge = elementwise("select", elementwise("less", sums, 0), elementwise("neg", half), half)
+    return elementwise("div", elementwise("add", sums, nudge), counts)
+
+
+def _reduced_axes(node: Node, x: Tensor, named: Tensor) -> list[int]:
+    return sorted(set(node.axes(named, x.rank))) if x.rank else []
+
+
+def _with_dims(node: Node, y: Tensor, reduced: list[int]) -> Tensor:
+    return y if node.option("keep_dims") else graph.reshape(y, axes.without(y.shape, reduced))
+
+
+@operator("MEAN", *_REDUCTIONS)
+@operator("REDUCE_MAX", "REDUCE_MIN", quantized=True)
+def reduce(node: Node, x: Tensor, named: Tensor) -> Tensor:
+    reduced = _reduced_axes(node, x, named)
+    if node.kind == "MEAN":
+        y = graph.cast(tensors.mean(x if dtypes.is_float(x.dtype) else graph.cast(x, dtypes.I64), reduced), x.dtype)
+    else:
+        y = graph.reduce(_REDUCTIONS[node.kind], x, reduced)
+    return _with_dims(node, y, reduced)
+
+
+@operator("MEAN", "SUM", plain=False, quantized=True)
+def quantized_sum(node: Node, x: Tensor, named: Tensor) -> Tensor:
+    reduced = _reduced_axes(node, x, named)
+    count = symbolic.product(x.shape[axis] for axis in reduced) if node.kind == "MEAN" else 1
+    if not isinstance(count, int):
+        raise UnsupportedError("the axes of a quantized mean must have fixed sizes")
+    sums = graph.reduce("add", encodings.steps(x, node.input(0)), reduced)
+    y = encodings.requantized(node, sums, byte_encoding(node.input(0)).scale / max(count, 1))
+    return _with_dims(node, y, reduced)
+
+
+@operator("ARG_MAX", "ARG_MIN", quantized=True)
+def arg_extreme(node: Node, x: Tensor, named: Tensor) -> Tensor:
+    (axis,) = node.axes(named, x.rank)
+    found = extreme_position(x, axis, "max" if node.kind == "ARG_MAX" else "min")
+    return graph.cast(graph.reshape(found, axes.replaced(x.shape, axis)), node.output.dtype)
+
+
+def _last_axis(x: Tensor) -> list[int]:
+    tensors.require_rank(x, "the input", 1)
+    return [x.rank - 1]
+
+
+@operator("SOFTMAX")
+def softmax(node: Node, x: Tensor) -> Tensor:
+    return graph.softmax(tensors.scaled(x, node.option("beta")), _last_axis(x))
+
+
+@operator("SOFTMAX", plain=False, quantized=True)
+def quantized_softmax(node: Node, x: Tensor) -> Tensor:
+    """The exponential is a table of the distance from the row's peak, and each row takes one division."""
+    step = byte_encoding(node.input(0)).scale * node.option("beta")
+    if not step >= 0:
+        raise UnsupportedError("a quantized softmax must not have a negative 'beta'")
+    table = graph.constant(np.rint(np.exp(-step * np.arange(256)) * 2**_EXP_BITS), dtypes.I32)
+    peaks = graph.reduce("max", x, _last_axis(x))
+    distances = elementwise("sub", graph.cast(peaks, dtypes.I32), graph.cast(x, dtypes.I32))
+    powers = graph.cast(graph.compute(x.shape, lambda *at: table[distances[at]]), dtypes.I64)
+    reciprocals = elementwise("div", 2**_RECIPROCAL_BITS, graph.reduce("add", powers, _last_axis(x)))
+    shares = elementwise("shr", elementwise("mul", powers, reciprocals), _RECIPROCAL_BITS - _SHARE_BITS)
+    return encodings.requantized(node, graph.cast(shares, dtypes.I32), 2.0**-_SHARE_BITS, rounding="single")
+
+
+@operator("LOG_SOFTMAX")
+def log_softmax(node: Node, x: Tensor) -> Tensor:
+    shifted = elementwise("sub", x, graph.reduce("max", x, _last_axis(x)))
+    total = graph.reduce("add", elementwise("exp", shifted), _last_axis(x))
+    return elementwise("sub", shifted, elementwise("log", total))
+
+
+@operator("L2_NORMALIZATION")
+def l2_normalization(node: Node, x: Tensor) -> Tensor:
+    norm = elementwise("sqrt", graph.reduce("add", tensors.square(x), _last_axis(x)))
+    return encodings.activated(node, elementwise("div", x, elementwise("max", norm, _SMALLEST_NORM)))

@@ -1,0 +1,204 @@
+"""Reads the main graph of a TFLite file into plain records."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from aotc import dtypes
+from aotc.dtypes import F32, I8, I32, I64, U8, U32, U64, Array, DType
+from aotc.errors import ModelError, UnsupportedError
+from aotc.importer.tflite import schema
+from aotc.importer.tflite.flatbuffer import Table, array_at
+from aotc.importer.tflite.schema import (
+    BufferField,
+    CodeField,
+    GraphField,
+    ModelField,
+    OperatorField,
+    QuantizationField,
+    TensorField,
+)
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """One scale and one zero point, or one of each for every place along `axis`."""
+
+    scales: Array
+    zero_points: Array
+    axis: int
+
+
+@dataclass(frozen=True, eq=False)
+class TensorRecord:
+    name: str
+    shape: tuple[int, ...]
+    signature: tuple[int, ...]
+    """The shape with -1 for each size that may vary, or nothing."""
+    element_type: int
+    data: Array
+    """The bytes of a constant."""
+    quantization: Quantization | None
+    is_variable: bool
+    unsupported: str | None
+
+    @property
+    def dtype(self) -> DType:
+        if self.unsupported:
+            raise UnsupportedError(f"{self.unsupported} are not supported")
+        return schema.DTYPES[self.element_type]
+
+    def array(self) -> Array:
+        if self.data.size != math.prod(self.shape) * self.dtype.itemsize:
+            raise ModelError(f"tensor '{self.name}' has {self.data.size} bytes, which is not {self.dtype}{self.shape}")
+        return np.require(self.data.view(self.dtype).reshape(self.shape), requirements="A")
+
+
+@dataclass(frozen=True)
+class Operator:
+    kind: str
+    inputs: list[TensorRecord | None]
+    outputs: list[TensorRecord]
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Graph:
+    tensors: list[TensorRecord]
+    inputs: list[TensorRecord]
+    outputs: list[TensorRecord]
+    operators: list[Operator]
+
+
+def read_graph(path: Path) -> Graph:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise ModelError(f"cannot read '{path}': {error.strerror}") from error
+    try:
+        return _read_graph(data)
+    except ModelError as error:
+        raise ModelError(f"'{path}' is a damaged TFLite model: {error}; download or convert it again") from error
+
+
+def _read_graph(data: bytes) -> Graph:
+    model = Table(data)
+    if (version := model.integer(ModelField.VERSION, U32)) != schema.VERSION:
+        raise ModelError(f"its schema has version {version}, not {schema.VERSION}")
+    main = _item(model.tables(ModelField.SUBGRAPHS), 0, "subgraph")
+    buffers = [_read_buffer(data, each) for each in model.tables(ModelField.BUFFERS)]
+    kinds = [_read_kind(each) for each in model.tables(ModelField.OPERATOR_CODES)]
+    tables = main.tables(GraphField.TENSORS)
+    names = _distinct_names([each.string(TensorField.NAME) for each in tables])
+    tensors = [_read_tensor(table, name, buffers) for table, name in zip(tables, names, strict=True)]
+    return Graph(
+        tensors,
+        _tensors_at(main, GraphField.INPUTS, tensors),
+        _tensors_at(main, GraphField.OUTPUTS, tensors),
+        [_read_operator(each, kinds, tensors) for each in main.tables(GraphField.OPERATORS)],
+    )
+
+
+def _item(items: Sequence[_Item], index: int, kind: str) -> _Item:
+    if not 0 <= index < len(items):
+        raise ModelError(f"it has no {kind} {index}")
+    return items[index]
+
+
+def _tensors_at(table: Table, field: int, tensors: Sequence[TensorRecord]) -> list[TensorRecord]:
+    return [_item(tensors, index, "tensor") for index in table.vector(field, I32).tolist()]
+
+
+def _distinct_names(names: Sequence[str]) -> list[str]:
+    """A name that is empty, or already taken, gets its tensor's number."""
+    stored, result = set(names), dict[str, None]()
+    for number, original in enumerate(names):
+        name = original
+        while not name or name in result or (name != original and name in stored):
+            name = f"{name or 'tensor'}_{number}"
+        result[name] = None
+    return list(result)
+
+
+def _read_buffer(data: bytes, buffer: Table) -> Array:
+    """The data of a large model follows the FlatBuffer. An offset of 1 is the converter's placeholder."""
+    offset = buffer.integer(BufferField.OFFSET, U64)
+    if offset > 1:
+        return array_at(data, offset, U8, buffer.integer(BufferField.SIZE, U64))
+    return buffer.vector(BufferField.DATA, U8)
+
+
+def _read_kind(code: Table) -> str:
+    number = max(code.integer(CodeField.DEPRECATED_BUILTIN, I8), code.integer(CodeField.BUILTIN, I32))
+    kind = schema.OPERATORS.get(number, f"builtin operator {number}")
+    return f"custom operator {code.string(CodeField.CUSTOM)!r}" if kind == "CUSTOM" else kind
+
+
+def _read_tensor(tensor: Table, name: str, buffers: Sequence[Array]) -> TensorRecord:
+    shape = tuple(tensor.vector(TensorField.SHAPE, I32).tolist())
+    if any(size < 0 for size in shape):
+        raise ModelError(f"tensor '{name}' has the shape {list(shape)}")
+    element_type, buffer = tensor.integer(TensorField.TYPE, I8), tensor.integer(TensorField.BUFFER, U32)
+    parameters = tensor.table(TensorField.QUANTIZATION)
+    is_narrow = schema.DTYPES.get(element_type, F32) in (I8, U8, dtypes.I16)
+    return TensorRecord(
+        name,
+        shape,
+        tuple(tensor.vector(TensorField.SIGNATURE, I32).tolist()),
+        element_type,
+        _item(buffers, buffer, "buffer") if buffer else np.empty(0, U8),
+        _read_quantization(parameters, name) if parameters and is_narrow else None,
+        bool(tensor.integer(TensorField.IS_VARIABLE, U8)),
+        _unsupported_feature(tensor, element_type, parameters),
+    )
+
+
+def _unsupported_feature(tensor: Table, element_type: int, parameters: Table | None) -> str | None:
+    if element_type not in schema.DTYPES:
+        return f"tensors of type {schema.OTHER_TYPES.get(element_type, element_type)}"
+    if tensor.table(TensorField.SPARSITY):
+        return "sparse tensors"
+    if tensor.integer(TensorField.EXTERNAL_BUFFER, U32):
+        return "tensors in other files"
+    if parameters and parameters.integer(QuantizationField.DETAILS_TYPE, U8):
+        return "tensors with blockwise or custom quantization"
+    return None
+
+
+def _read_quantization(parameters: Table, name: str) -> Quantization | None:
+    scales = parameters.vector(QuantizationField.SCALE, F32)
+    zero_points = parameters.vector(QuantizationField.ZERO_POINT, I64)
+    if not (np.isfinite(scales) & (scales >= 0)).all():
+        raise ModelError(f"tensor '{name}' has a scale that is negative or not finite")
+    if not scales.any():
+        return None
+    if zero_points.size not in (1, scales.size):
+        raise ModelError(f"tensor '{name}' has {scales.size} scales, but {zero_points.size} zero points")
+    axis = parameters.integer(QuantizationField.AXIS, I32)
+    return Quantization(scales, np.broadcast_to(zero_points, scales.shape), axis)
+
+
+def _read_operator(operator: Table, kinds: Sequence[str], tensors: Sequence[TensorRecord]) -> Operator:
+    inputs = operator.vector(OperatorField.INPUTS, I32).tolist()
+    names = schema.OPTIONS.get(operator.integer(OperatorField.OPTIONS_TYPE, U8), ())
+    options = operator.table(OperatorField.OPTIONS)
+    return Operator(
+        _item(kinds, operator.integer(OperatorField.CODE, U32), "operator code"),
+        [None if index == -1 else _item(tensors, index, "tensor") for index in inputs],
+        _tensors_at(operator, OperatorField.OUTPUTS, tensors),
+        {name: _read_option(options, field, name) for field, name in enumerate(names)} if options else {},
+    )
+
+
+def _read_option(options: Table, field: int, name: str) -> object:
+    if name in schema.VECTOR_OPTIONS:
+        return options.vector(field, I32).tolist()
+    if name in schema.FLOAT_OPTIONS:
+        return options.real(field, F32)
+    return options.integer(field, I8 if name in schema.BYTE_OPTIONS else I32, schema.OPTION_DEFAULTS.get(name, 0))
