@@ -4,15 +4,19 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from aotc.compiler.choices import DEFAULTS, Choices
 from aotc.compiler.graph.choose_layouts import choose_layouts
 from aotc.compiler.graph.decompose import decompose
 from aotc.compiler.graph.fold_constants import fold_constants
 from aotc.compiler.graph.fold_scales import fold_scales
+from aotc.compiler.graph.form_pipelines import form_pipelines
 from aotc.compiler.graph.form_requantize import form_requantize
 from aotc.compiler.graph.fuse import fuse
+from aotc.compiler.graph.fuse_attention import fuse_attention
 from aotc.compiler.graph.insert_copies import insert_copies
 from aotc.compiler.graph.lower_quantization import lower_quantization
 from aotc.compiler.graph.match_signedness import match_signedness
+from aotc.compiler.graph.merge_products import merge_products
 from aotc.compiler.graph.narrow_products import narrow_products
 from aotc.compiler.graph.outline import outline
 from aotc.compiler.graph.place_concats import place_concats
@@ -25,6 +29,8 @@ from aotc.compiler.graph.simplify import simplify
 from aotc.compiler.graph.sink_dequantize import sink_dequantize
 from aotc.compiler.graph.split_reductions import split_reductions
 from aotc.compiler.graph.spread_dequantize import spread_dequantize
+from aotc.compiler.graph.unroll_filters import unroll_filters
+from aotc.compiler.graph.use_winograd import use_winograd
 from aotc.compiler.targets import Target
 from aotc.errors import InternalError
 from aotc.ir import scalar
@@ -48,8 +54,15 @@ _INTO_INTEGERS: Sequence[Pass] = (
 )
 
 
-def device_phases(target: Target) -> dict[str, Sequence[Pass]]:
+def device_phases(target: Target, choices: Choices = DEFAULTS) -> dict[str, Sequence[Pass]]:
     """From the imported graph to dispatches of the device program."""
+
+    def aimed(function: Callable[..., None]) -> Pass:
+        return functools.partial(function, target=target)
+
+    # Both spend memory on speed, and a microcontroller has none to spend.
+    winograd = [aimed(use_winograd)] if choices.winograd and not target.is_bare_metal else []
+    pipelines = [] if target.is_bare_metal else [aimed(form_pipelines)]
     return {
         "simplify": (
             remove_dead_code,
@@ -61,17 +74,19 @@ def device_phases(target: Target) -> dict[str, Sequence[Pass]]:
             *_INTO_INTEGERS,
             fold_constants,
             fold_scales,
+            merge_products,
             remove_dead_code,
         ),
         "integers": (
             spread_dequantize,
-            functools.partial(lower_quantization, target=target),
+            aimed(lower_quantization),
             remove_dead_code,
             fold_constants,
         ),
         "layout": (decompose, choose_layouts, remove_copies, place_concats, split_reductions, remove_dead_code),
-        "fuse": (functools.partial(match_signedness, target=target), fold_constants, fuse, remove_copies, "cse"),
-        "pack": (functools.partial(prepare_operands, target=target), fold_constants, "cse", remove_dead_code),
+        "fuse": (aimed(match_signedness), fold_constants, fuse, remove_copies, "cse"),
+        "algorithms": (aimed(fuse_attention), *winograd, unroll_filters),
+        "pack": (aimed(prepare_operands), fold_constants, "cse", remove_dead_code, *pipelines),
         "outline": (insert_copies, outline),
     }
 

@@ -44,6 +44,11 @@ def evaluate(op: ir.OpView, arrays: Mapping[Tensor, Array]) -> Array | None:
         return None
 
 
+def evaluate_body(body: Body, arrays: Mapping[Tensor, Any]) -> Array:
+    """The elements of a map of fixed size that only moves the elements of `arrays`."""
+    return np.broadcast_to(_Grid(body, arrays).value(body.value), _static(body.domain))
+
+
 def _evaluate(op: ir.OpView, arrays: Mapping[Tensor, Array]) -> Array:
     result = operations.result(op)
     shape = _static(result.shape)

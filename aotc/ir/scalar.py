@@ -204,6 +204,14 @@ def branch(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
     return _choose("branch", condition, chosen, otherwise)
 
 
+def pick(place: Dim, choices: Sequence[Expr]) -> Expr:
+    """One of `choices`. It is meant for a `place` that unrolling makes a constant, since all are computed."""
+    if len(choices) == 1:
+        return choices[0]
+    half = len(choices) // 2
+    return select(within(place, half), pick(place, choices[:half]), pick(place - half, choices[half:]))
+
+
 def fail(fault: Fault, dtype: DType) -> Expr:
     """Zero, and the run fails, if a branch comes to it."""
     return Expr("fail", dtype, detail=fault)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from aotc import dtypes
-from aotc.compiler.graph.matching import either_order, has_one_user
+from aotc.compiler.graph.matching import either_order, has_one_user, number
 from aotc.compiler.graph.rewriting import before
 from aotc.dtypes import Array
 from aotc.ir import dialects, graph, operations
@@ -13,9 +13,14 @@ from aotc.ir.program import Program
 from aotc.ir.tensor import Tensor
 
 _PRODUCTS = (dialects.Conv, dialects.MatMul)
+_LARGEST_MOVED_SCALE = 1024
+"""A scale far from 1 may be there to keep the product in range."""
 
 
 def fold_scales(program: Program) -> None:
+    for op in program.walk():
+        if isinstance(op, dialects.MatMul):
+            _move_scales_after(op)
     for op in program.walk():
         step = _as_step(op) if isinstance(op, dialects.Binary) else None
         if step is None:
@@ -32,6 +37,24 @@ def fold_scales(program: Program) -> None:
                 if bias is not None:
                     folded = graph.elementwise("add", folded, graph.constant(bias * amount))
         operations.replace(op, folded)
+
+
+def _move_scales_after(op: ir.OpView) -> None:
+    """Scaling an operand by a number is a pass over memory, but scaling the product is only an epilogue."""
+    result, pair, scale = operations.result(op), operations.operands(op), 1.0
+    for place, operand in enumerate(pair):
+        for source, other in either_order(operand, "mul") if has_one_user(operand) else ():
+            factor = number(other)
+            is_moderate = factor is not None and 1 / _LARGEST_MOVED_SCALE <= abs(factor) <= _LARGEST_MOVED_SCALE
+            is_view = isinstance(source.producer, dialects.Reshape | dialects.Transpose)
+            if factor and is_moderate and is_view and source.shape == operand.shape and result.dtype == dtypes.F32:
+                pair[place], scale = source, scale * factor
+    if pair != operations.operands(op):
+        with before(op, *(each.producer for each in operations.operands(op) if each not in pair)):
+            product = graph.build(
+                dialects.MatMul, result.shape, result.dtype, *pair, **{n: op.attributes[n] for n in op.attributes}
+            )
+            operations.replace(op, graph.elementwise("mul", product, scale))
 
 
 def _as_step(op: ir.OpView) -> tuple[str, Tensor, Array] | None:

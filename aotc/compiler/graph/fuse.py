@@ -2,7 +2,6 @@
 
 from aotc.compiler import structure
 from aotc.compiler.graph import rewriting
-from aotc.compiler.graph.matching import has_one_user
 from aotc.ir import dialects, graph, indexing, operations, scalar
 from aotc.ir.body import Body, point, read_body
 from aotc.ir.mlir import ir
@@ -24,7 +23,7 @@ def _fuse_one_input(op: ir.OpView) -> ir.OpView | None:
     """The operation that takes the place of `op`, if any of its inputs could be fused."""
     consumer = read_body(op)
     for tensor in rewriting.loaded_tensors(consumer):
-        source = _private_map(tensor, op)
+        source = rewriting.private_map(tensor, op)
         if source is None or _length(source) + _length(op) > _MOST_OPERATIONS:
             continue
         body = _fused(consumer, tensor, read_body(source), may_reshape=isinstance(op, dialects.Map))
@@ -38,17 +37,6 @@ def _fuse_one_input(op: ir.OpView) -> ir.OpView | None:
 
 def _length(op: ir.OpView) -> int:
     return len(op.regions[0].blocks[0].operations)
-
-
-def _private_map(tensor: Tensor, user: ir.OpView) -> ir.OpView | None:
-    """The map behind `tensor`, if nothing else needs it and it runs as often as `user`."""
-    if tensor in operations.operands(user):
-        return None
-    while has_one_user(tensor) and (op := tensor.producer) is not None:
-        if not isinstance(op, dialects.Reshape):
-            return op if isinstance(op, dialects.Map) and op.operation.block == user.operation.block else None
-        tensor = operations.operands(op)[0]
-    return None
 
 
 def _fused(consumer: Body, tensor: Tensor, producer: Body, *, may_reshape: bool) -> Body | None:

@@ -6,14 +6,14 @@ Each new form is a map. On constants, such as packed weights, it is folded; on o
 import dataclasses
 from collections.abc import Sequence
 
-from aotc.compiler import structure
+from aotc.compiler import hints, structure
 from aotc.compiler.graph import rewriting
 from aotc.compiler.integer_products import choose_dot_product
 from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
 from aotc.compiler.structure import Contraction, Operand
 from aotc.compiler.targets import Target
 from aotc.compiler.tiles import Tile, choose_tile
-from aotc.ir import attributes, graph, indexing, operations, scalar, symbolic
+from aotc.ir import graph, indexing, operations, scalar, symbolic
 from aotc.ir.body import Body, point, read_body
 from aotc.ir.knowledge import constant_array
 from aotc.ir.mlir import ir
@@ -31,7 +31,7 @@ Replacements = dict[Expr, Expr]
 
 def prepare_operands(program: Program, target: Target) -> None:
     for op in program.walk():
-        if not isinstance(op, rewriting.HAS_BODY):
+        if not isinstance(op, rewriting.HAS_BODY) or hints.ATTENTION in op.attributes:
             continue
         body = original = read_body(op)
         if body.state is not None or not structure.live_indices(body):
@@ -46,10 +46,8 @@ def prepare_operands(program: Program, target: Target) -> None:
                     body = _with(body, _left_operand(contraction) | _right_operand(contraction, tile))
             body = _with(body, _along_lanes(body, is_tiled=tile is not None))
             if tile is not None or body != original:
-                prepared = rewriting.like(op, body)
-                if tile is not None:
-                    prepared.value.owner.attributes["tile"] = attributes.encode(dataclasses.astuple(tile))
-                operations.replace(op, prepared)
+                chosen = {} if tile is None else {hints.TILE: dataclasses.astuple(tile)}
+                operations.replace(op, hints.give(rewriting.like(op, body), **hints.of(op), **chosen))
 
 
 def _with(body: Body, replacements: Replacements) -> Body:

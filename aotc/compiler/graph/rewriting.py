@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from aotc.compiler.graph.matching import has_one_user
 from aotc.dtypes import DType
 from aotc.ir import dialects, graph, indexing, operations, scalar
 from aotc.ir.body import Body
@@ -38,6 +39,17 @@ def unreshaped(tensor: Tensor) -> Tensor:
     while isinstance(tensor.producer, dialects.Reshape):
         tensor = operations.operands(tensor.producer)[0]
     return tensor
+
+
+def private_map(tensor: Tensor, user: ir.OpView) -> ir.OpView | None:
+    """The map behind `tensor`, if nothing else needs it and it runs as often as `user`."""
+    if tensor in operations.operands(user):
+        return None
+    while has_one_user(tensor) and (op := tensor.producer) is not None:
+        if not isinstance(op, dialects.Reshape):
+            return op if isinstance(op, dialects.Map) and op.operation.block == user.operation.block else None
+        tensor = operations.operands(op)[0]
+    return None
 
 
 def loads(body: Body) -> list[Expr]:

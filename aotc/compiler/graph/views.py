@@ -2,7 +2,7 @@
 
 from aotc.compiler import structure
 from aotc.compiler.graph import rewriting
-from aotc.ir import dialects, indexing, scalar, symbolic
+from aotc.ir import dialects, indexing, operations, scalar, symbolic
 from aotc.ir.body import Body, read_body
 from aotc.ir.mlir import ir
 
@@ -31,9 +31,15 @@ def read_through_views(body: Body) -> tuple[Body, list[ir.OpView]]:
             candidate = rewriting.inline(body, tensor, view) if is_view(view) else None
             if candidate is not None and _irregularity(candidate) <= _irregularity(body) and _is_short(candidate):
                 body = candidate
-                inlined.append(op)
+                inlined += [op] if _is_models_own(op) else []
                 pending += rewriting.loaded_tensors(view)
     return body, inlined
+
+
+def _is_models_own(view: ir.OpView) -> bool:
+    """Whether a view comes from a node of its own, rather than from the layout of the map that it reads."""
+    sources = (rewriting.unreshaped(tensor).producer for tensor in operations.inputs(view))
+    return all(source is None or source.location != view.location for source in sources)
 
 
 def _irregularity(body: Body) -> int:

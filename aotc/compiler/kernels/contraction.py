@@ -31,15 +31,22 @@ def generate(kernel: KernelFunction, body: Body, result: Buffer, tile: Tile) -> 
     assert contraction is not None
     if len(contraction.rows) > 1:
         body, _ = flat.merge(body, contraction.rows)
-    _Generator(kernel, body, result, tile).generate()
+        contraction = structure.as_contraction(body)
+        assert contraction is not None
+    generate_tiles(kernel, body, result, contraction, tile)
+
+
+def generate_tiles(kernel: KernelFunction, body: Body, result: Buffer, contraction: Contraction, tile: Tile) -> None:
+    """For a contraction whose rows are one index at most."""
+    _Generator(kernel, body, result, contraction, tile).generate()
 
 
 class _Generator:
-    def __init__(self, kernel: KernelFunction, body: Body, result: Buffer, tile: Tile) -> None:
-        contraction = structure.as_contraction(body)
-        assert contraction is not None
+    def __init__(
+        self, kernel: KernelFunction, body: Body, result: Buffer, contraction: Contraction, tile: Tile
+    ) -> None:
         self._kernel, self._emitter, self._body, self._result, self._tile = kernel, kernel.emitter, body, result, tile
-        self._contraction: Contraction = contraction
+        self._contraction = contraction
         self._row = contraction.rows[0] if contraction.rows else symbolic.fresh_index(1)
         self._width = kernel.target.lanes(contraction.reduction.dtype)
         self._dot = DOT_PRODUCTS.get(tile.dot_product)

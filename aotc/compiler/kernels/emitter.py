@@ -1,5 +1,6 @@
 """The vectoriser: emits any scalar expression, as a vector if it depends on a lane and as a scalar if not."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -13,10 +14,11 @@ from aotc.compiler.kernels.scopes import Scopes, Values
 from aotc.compiler.numerics.expansion import expand
 from aotc.compiler.numerics.rounding import ROUNDINGS
 from aotc.compiler.targets import Target
+from aotc.dtypes import DType
 from aotc.ir import functions, indexing, scalar, symbolic
 from aotc.ir.mlir import ir
 from aotc.ir.scalar import Expr
-from aotc.ir.symbolic import Dim, Index, Var
+from aotc.ir.symbolic import Dim, Index, Symbol, Var
 
 _ACCUMULATORS = 4
 """Independent sums in a reduction across lanes, to hide the latency of an addition."""
@@ -28,6 +30,7 @@ class Emitter:
     def __init__(self, target: Target, status: Buffer) -> None:
         self.target, self._status = target, status
         self.scopes = Scopes()
+        self._sizes = itertools.count()
         self.integers = Integers(self.scopes, target.index_bits, self.value)
 
     # Control flow
@@ -46,6 +49,20 @@ class Emitter:
         index = symbolic.fresh_index(extent)
         self.bind(index, self.word(dim))
         return index
+
+    def size(self, dim: Dim) -> Dim:
+        """A symbol for a size that varies within the kernel, so that it can be the extent of an index."""
+        if not symbolic.varies(dim):
+            return dim
+        symbol = Symbol(f"n_{next(self._sizes)}")
+        self.bind(symbol, self.word(dim))
+        return symbol
+
+    def stand_in(self, value: ir.Value, dtype: DType, lanes: Dim) -> Expr:
+        """An expression for a value that is already computed."""
+        expr = Expr("value", dtype, dims=(lanes,), detail=value)
+        self.bind(expr, value)
+        return expr
 
     def loop(
         self,
@@ -126,15 +143,14 @@ class Emitter:
 
     def _under_mask(self, lane: Lane, mask: ir.Value, body: Callable[[], Values | None], otherwise: Values) -> Values:
         """Run `body` on the lanes of `mask`, and not at all if there are none."""
+        with self.scopes.nested():
+            is_any = _across_lanes("or", self._narrow_mask(lane, mask))
+            return self.scopes.if_else(is_any, body, lambda: otherwise, [each.type for each in otherwise])
+
+    def _narrow_mask(self, lane: Lane, mask: ir.Value) -> ir.Value:
         outer = self._mask(lane)
-        active = mask if outer is None else binary("andi", mask, outer)
-
-        def masked() -> Values | None:
-            self.scopes.known["mask", lane] = active
-            return body()
-
-        is_any = _across_lanes("or", active)
-        return self.scopes.if_else(is_any, masked, lambda: otherwise, [each.type for each in otherwise])
+        self.scopes.known["mask", lane] = mask if outer is None else binary("andi", mask, outer)
+        return self.scopes.known["mask", lane]
 
     # Values
 
@@ -192,13 +208,18 @@ class Emitter:
     def _branch(self, condition: Expr, chosen: Expr, otherwise: Expr, width: int | None) -> ir.Value:
         lane, flag = lane_of(condition.free), self.value(condition)
         if lane is None:
-            result = widened(register_type(chosen.dtype), width)
-            arms = (lambda arm=arm: [self.vector(arm, width)] for arm in (chosen, otherwise))
-            return self.scopes.if_else(flag, *arms, [result])[0]  # type: ignore[arg-type, call-arg]
+            types = [widened(register_type(chosen.dtype), width)]
+            return self.scopes.if_else(
+                flag, lambda: [self.vector(chosen, width)], lambda: [self.vector(otherwise, width)], types
+            )[0]
 
         def masked(arm: Expr, mask: ir.Value) -> ir.Value:
             if not any(node.op in ("load", "fail") and node not in self.scopes.known for node in scalar.walk(arm)):
                 return self.vector(arm, width)
+            if arm.op == "load" and lane in arm.free and not symbolic.is_opaque(arm.dims[0]):
+                with self.scopes.nested():
+                    self._narrow_mask(lane, mask)
+                    return self.value(arm)
             unused = number(0, register_type(arm.dtype), width)
             return self._under_mask(lane, mask, lambda: [self.vector(arm, width)], [unused])[0]
 

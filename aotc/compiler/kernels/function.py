@@ -28,6 +28,7 @@ class KernelFunction:
         self.target = target
         self.items: Dim = 0
         self.scratch_bytes = 0
+        self._is_within_item = False
         self.status = self.local(dtypes.I32, 1)
         self.emitter = Emitter(target, self.status)
         self.emitter.store(self.status, 0, scalar.constant(0, dtypes.I32))
@@ -51,12 +52,23 @@ class KernelFunction:
         self.scratch_bytes += -(-count * dtype.itemsize // _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT
         return Buffer.at(_advance(self._scratch, start, integer_type(8)), dtype)
 
+    @contextlib.contextmanager
+    def on_one_thread(self) -> Iterator[None]:
+        """Lets a generator serve as one step of a work item: what it would share out, it runs whole."""
+        self._is_within_item = True
+        yield
+        self._is_within_item = False
+
     def share(self, shape: Sequence[Dim], cycles: float, run: Callable[[Shape, tuple[Dim, Dim]], None]) -> None:
         """Deal the points of `shape`, each of about `cycles`, into work items.
 
-        `run` is given a position on the leading axes, and a span of the last axis that is not empty.
+        `run` is given a position on the leading axes, and a span of the last axis.
         """
         *leading, last = shape
+        if self._is_within_item:
+            indices = symbolic.fresh_indices(leading)
+            self.emitter.nest(indices, lambda position, _: run(tuple(position.values()), (0, last)))
+            return
         length = max(1, int(_ITEM_CYCLES / max(cycles, 1)))
         if isinstance(last, int):
             length = max(1, -(-last // max(1, last // length)))

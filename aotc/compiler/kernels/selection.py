@@ -1,9 +1,12 @@
 """Gives each function of the device program to the generator that suits it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from aotc.compiler import structure
-from aotc.compiler.kernels import contraction, flat, general, rowwise, scan, sort, window
+from aotc.compiler import hints, structure
+from aotc.compiler.attention import as_attention
+from aotc.compiler.kernels import attention, contraction, flat, general, pipeline, rowwise, scan, sort, stencil, window
 from aotc.compiler.kernels.function import KernelFunction, define_kernel
 from aotc.compiler.kernels.memory import Buffer
 from aotc.compiler.targets import Target
@@ -28,17 +31,23 @@ class Launch:
 def generate_kernel(source: ir.OpView, target: Target) -> Launch:
     """Emit the kernel for one function of the device program, at the insertion point."""
     block = source.regions[0].blocks[0]
-    op, tensors = block.operations[0], [Tensor(argument) for argument in block.arguments]
+    *earlier, op = (each for each in list(block)[:-1] if not isinstance(each, dialects.Empty))
+    tensors = [Tensor(argument) for argument in block.arguments]
     symbols = [Symbol(name) for name in operations.attribute(source, "symbols")]
     with define_kernel(operations.attribute(source, "sym_name"), symbols, target) as kernel:
         buffers = {tensor: kernel.buffer(place, tensor.dtype) for place, tensor in enumerate(tensors)}
         result = tensors[-1]
-        if op.operation.name == structured.GENERIC:
-            _generate_loops(kernel, op, flat.flatten(structured.read_generic(op), result, buffers), buffers[result])
-        elif isinstance(op, dialects.Update):
-            body = read_body(op)
+        if earlier:
+            stages = [
+                pipeline.Stage(structured.read_generic(each), operations.result(each), hints.of(each))
+                for each in earlier
+            ]
+            stages.append(pipeline.Stage(structured.read_generic(op), result, hints.of(op)))
+            pipeline.generate(kernel, stages, buffers, _generate_loops)
+        elif op.operation.name == structured.GENERIC or isinstance(op, dialects.Update):
+            body = read_body(op) if isinstance(op, dialects.Update) else structured.read_generic(op)
             buffers[body.state or result] = buffers[result]
-            _generate_loops(kernel, op, flat.flatten(body, result, buffers), buffers[result])
+            _generate_loops(kernel, flat.flatten(body, result, buffers), buffers[result], hints.of(op))
         elif isinstance(op, dialects.Scan):
             reduction = operations.attribute(op, "reduction")
             scan.generate(kernel, reduction, result.shape, buffers[tensors[0]], buffers[result])
@@ -50,12 +59,16 @@ def generate_kernel(source: ir.OpView, target: Target) -> Launch:
     return Launch(symbols, kernel.items, kernel.scratch_bytes)
 
 
-def _generate_loops(kernel: KernelFunction, op: ir.OpView, body: Body, result: Buffer) -> None:
+def _generate_loops(kernel: KernelFunction, body: Body, result: Buffer, settings: Mapping[str, Any]) -> None:
     reduction = structure.main_reduction(body)
     if body.state:
         general.generate_ordered(kernel, body, result)
-    elif "tile" in op.attributes and structure.as_contraction(body):
-        contraction.generate(kernel, body, result, Tile(*operations.attribute(op, "tile")))
+    elif hints.UNROLL in settings:
+        stencil.generate(kernel, body, result, settings[hints.UNROLL])
+    elif hints.ATTENTION in settings and (found := as_attention(body)):
+        attention.generate(kernel, body, result, found)
+    elif hints.TILE in settings and structure.as_contraction(body):
+        contraction.generate(kernel, body, result, Tile(*settings[hints.TILE]))
     elif structure.row_reductions(body):
         rowwise.generate(kernel, body, result)
     elif reduction is not None and len(body.indices) > 1 and structure.is_window(reduction, body.indices[-1]):
