@@ -38,36 +38,42 @@ class _FixedPoint:
     shift: Expr
 
     @staticmethod
-    def nearest(real: Expr) -> "_FixedPoint":
-        bits = scalar.apply("abs", real).bitcast(I64) + 2**21
-        mantissa = (((bits & (2**52 - 1)) | 2**52) >> 22).cast(I32)
-        return _FixedPoint(scalar.select(real < 0, -mantissa, mantissa), 1053 - (bits >> 52).cast(I32))
+    def nearest(positive: Expr) -> "_FixedPoint":
+        bits = positive.bitcast(I64) + 2**21
+        return _FixedPoint((((bits & (2**52 - 1)) | 2**52) >> 22).cast(I32), 1053 - (bits >> 52).cast(I32))
 
     def halves(self, value: Expr, rounding: str) -> Expr:
         """The product in units of one half, such that adding one and halving gives the rounded product.
 
-        Only the multiplication is 64 bits wide, and only its high half is kept: every ISA has an instruction for that.
+        Nothing is 64 bits wide but a product whose high half is taken, and every ISA has an instruction for that.
         """
         dropped = 31 if rounding == "double" else 32
         # A large multiplier needs room below the point. A value that then would overflow saturates in any case.
         left = _clamp(dropped + 1 - self.shift, 0, 30)
         most = scalar.constant(2**31 - 1, I32) >> left
-        product = (_clamp(value, ~most, most) << left).cast(I64) * self.mantissa.cast(I64)
+        value = _clamp(value, ~most, most) << left
         if rounding == "double":
-            rounds_twice = left.equal(0).cast(I32)
-            high = ((product + (rounds_twice << 30).cast(I64)) >> dropped).cast(I32)
-            high += (high >> 31) & -rounds_twice  # The second rounding takes ties away from zero.
+            # Twice the mantissa wraps around by 2**32, which adding the value makes up for.
+            doubled, rounds_twice = self.mantissa << 1, -left.equal(0).cast(I32)
+            high = _high_half(value, doubled) + value - ((value * doubled >> 31) & rounds_twice)
+            high += (high >> 31) & rounds_twice  # The second rounding takes ties away from zero.
         else:
-            high = (product >> dropped).cast(I32)
+            high = _high_half(value, self.mantissa)
         return high >> _clamp(self.shift - dropped - 1, 0, 31)
+
+
+def _high_half(left: Expr, right: Expr) -> Expr:
+    return (left.cast(I64) * right.cast(I64) >> 32).cast(I32)
 
 
 def _rescale(value: Expr, multiplier: Expr, op: ir.OpView) -> Expr:
     """An int32 times a float64, with the rounding, the zero point and the range of `op`."""
-    rounding, zero_point, low, high = (attribute(op, name) for name in ("rounding", "zero_point", "low", "high"))
+    rounding = attribute(op, "rounding")
+    zero_point, low, high = (int(attribute(op, name)) for name in ("zero_point", "low", "high"))
     if rounding == "even":
         return _round_to_even(value.cast(F32) * multiplier.cast(F32), scalar.constant(zero_point, I32), low, high)
-    halves = _FixedPoint.nearest(multiplier).halves(value, rounding)
+    sign = 1 - 2 * (multiplier < 0).cast(I32)
+    halves = _FixedPoint.nearest(scalar.apply("abs", multiplier)).halves(value * sign, rounding)
     return (_clamp(halves, 2 * (low - zero_point), 2 * (high - zero_point)) + (2 * zero_point + 1)) >> 1
 
 

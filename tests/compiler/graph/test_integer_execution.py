@@ -1,5 +1,7 @@
 """Integer convolutions, products, sums and pools equal an exact NumPy model, at the ends of their types' ranges."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -38,8 +40,12 @@ def scales_for(rng, sums, axis):
 @ON_EACH_TARGET
 def test_convolutions(target):
     rng, model = np.random.default_rng(list(target.encode())), Model()
-    for channels, features, groups, window, strides, dilations, pads in CONVOLUTIONS:
-        x_type, w_type = rng.choice([I8, U8]), rng.choice([I8, I8, U8])
+    # Targets take turns with the types of weights, so that each shape meets both in little time.
+    w_types = itertools.islice(itertools.cycle((I8, U8)), integers.native_targets().index(target), None)
+    for (channels, features, groups, window, strides, dilations, pads), w_type in zip(
+        CONVOLUTIONS, w_types, strict=False
+    ):
+        x_type = rng.choice([I8, U8])
         x, w = extremes(rng, x_type, 2, channels, 7, 9), extremes(rng, w_type, features, channels // groups, *window)
         x_zero, y_zero = zero_point_of(rng, x_type), x_type.type(rng.integers(100, 127) if x_type == U8 else -3)
         w_zero = extremes(rng, w_type, features) * (w_type == U8)

@@ -123,7 +123,8 @@ def _unpacked(node: Node, packed: Tensor, columns: int, count: int, bits: int) -
         return graph.constant(fields.reshape(columns, -1)[:, :count].T, dtype)
 
     def element(row: Dim, column: Dim) -> Expr:
-        return (runs[column, row // each] >> (row % each * bits) & (2**bits - 1)).cast(dtype)
+        field: Expr = runs[column, row // each] >> (row % each * bits) & (2**bits - 1)
+        return field.cast(dtype)
 
     return graph.compute([count, columns], element)
 
