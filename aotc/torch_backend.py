@@ -152,7 +152,7 @@ def _to_array(tensor: torch.Tensor) -> Array:
     if tensor.device.type != "cpu" or tensor.layout != torch.strided:
         raise UnsupportedError(f"aotc takes dense tensors on the CPU, not {tensor.layout} ones on {tensor.device}")
     if tensor.dtype == torch.bfloat16:  # NumPy has no type of its own for it.
-        return _to_array(tensor.detach().view(torch.int16)).view(dtypes.BF16)
+        return np.asarray(_to_array(tensor.detach().view(torch.int16)).view(dtypes.BF16))
     return np.asarray(tensor.numpy(force=True), order="C")
 
 

@@ -7,7 +7,9 @@ import click
 
 from aotc.cli import options
 from aotc.cli.display import memory_text, say, size_text
+from aotc.cli.footprint import check_arena, footprint_lines
 from aotc.cli.inputs import Shapes
+from aotc.compiler.targets import TARGETS
 from aotc.packaging.bundle import Bundle
 from aotc.packaging.reader import read_program
 
@@ -19,6 +21,7 @@ from aotc.packaging.reader import read_program
 @options.shapes
 @options.bounds
 @options.outputs
+@options.max_arena
 @click.option("--dump-ir", type=options.PATH, metavar="DIR", help="Write each phase's .mlir, then .ll and .s, here.")
 def compile(
     model: Path,
@@ -27,18 +30,26 @@ def compile(
     shapes: Shapes,
     bounds: dict[str, int],
     outputs: list[str],
+    max_arena: int | None,
     dump_ir: Path | None,
 ) -> None:
-    """Compile an ONNX model into a bundle."""
+    """Compile an ONNX, TFLite or PyTorch model into a bundle."""
     options.check_destination(output, [model])
     start = time.perf_counter()
     bundle = compile_with_progress(model, targets, shapes, bounds, outputs, dump_ir)
+    program = read_program(bundle)
+    if max_arena is not None:
+        check_arena(program.variants, max_arena)
     bundle.save(output)
     say(f"Wrote {output} in {time.perf_counter() - start:.1f} s")
     say(f"  size    {size_text(bundle.data.nbytes)}")
-    for variant in read_program(bundle).variants:
+    for variant in program.variants:
         say(f"  target  {variant.target}")
-        say(f"  memory  {memory_text(variant)}")
+        if TARGETS[variant.target].is_bare_metal:
+            for label, text in footprint_lines(bundle, program, variant):
+                say(f"  {label:<7} {text}")
+        else:
+            say(f"  memory  {memory_text(variant)}")
 
 
 def compile_with_progress(

@@ -1,5 +1,7 @@
 """Both routes from PyTorch, against eager PyTorch."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -113,6 +115,13 @@ def test_the_backend_refuses_gradients():
 def test_changes_in_place_are_refused():
     with pytest.raises(aotc.Error, match="in place"):
         torch.compile(lambda x: x.add_(1) * 2, backend="aotc")(torch.ones(3))
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    exported = torch.export.export(nn.ReLU(), (torch.ones(3),))
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(aotc.Error, match=r"aotc\[torch\]"):
+        aotc.compile(exported)
 
 
 def test_a_module_must_be_exported():

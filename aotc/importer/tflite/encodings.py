@@ -101,13 +101,11 @@ def activated(node: Node, y: Tensor) -> Tensor:
     return clipped(y, integer_limits(limits, node.output) if node.is_quantized else limits)
 
 
-def requantized(
-    node: Node, sums: Tensor, scale: npt.ArrayLike, *, rounding: Rounding = "double", limits: Limits | None = None
-) -> Tensor:
-    """The node's output, from int32 `sums` that count steps of `scale`. The fused activation sets the default limits."""
+def requantized(node: Node, sums: Tensor, scale: npt.ArrayLike, *, rounding: Rounding = "double") -> Tensor:
+    """The node's output after its fused activation, from int32 `sums` that count steps of `scale`."""
     target = encoding(node.output)
     multiplier = np.asarray(scale, dtypes.F64) / target.scale
-    clamp = integer_limits(limits or fused_limits(node), node.output)
+    clamp = integer_limits(fused_limits(node), node.output)
     return quantization.requantize(
         sums, multiplier, target.zero_point, node.output.dtype, rounding=rounding, clamp=clamp
     )

@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 from aotc import dtypes
+from aotc.dtypes import DType
 
 VERSION = 3
 
@@ -18,7 +19,7 @@ TensorField = IntEnum(
     start=0,
 )
 
-DTYPES = {
+DTYPES: dict[int, DType] = {
     0: dtypes.F32, 1: dtypes.F16, 2: dtypes.I32, 3: dtypes.U8, 4: dtypes.I64, 6: dtypes.BOOL, 7: dtypes.I16,
     9: dtypes.I8, 10: dtypes.F64, 12: dtypes.U64, 15: dtypes.U32, 16: dtypes.U16, 18: dtypes.BF16,
 }  # fmt: skip
@@ -31,7 +32,7 @@ Padding = IntEnum("Padding", "SAME VALID", start=0)
 
 OPTIONS = {
     1: ("padding", "stride_w", "stride_h", "activation", "dilation_w", "dilation_h"),  # Conv2D
-    2: ("padding", "stride_w", "stride_h", "depth_multiplier", "activation", "dilation_w", "dilation_h"),  # DepthwiseConv2D
+    2: ("padding", "stride_w", "stride_h", "depth_multiplier", "activation", "dilation_w", "dilation_h"),  # Depthwise
     5: ("padding", "stride_w", "stride_h", "filter_width", "filter_height", "activation"),  # Pool2D
     8: ("activation", "weights_format", "keep_num_dims"),  # FullyConnected
     9: ("beta",),  # Softmax

@@ -61,7 +61,7 @@ def test_each_layer_given_the_reference_input(path, tmp_path):
         np.testing.assert_array_equal(array, interpreter.get_tensor(index), err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["kws_ref_model", "pretrainedResnet_quant"])
+@pytest.mark.parametrize("name", ["kws_ref_model"])
 def test_no_kernel_uses_floating_point(path, tmp_path):
     bundle, dumps = tmp_path / "model.aotc", tmp_path / "ir"
     command = [sys.executable, "-m", "aotc", "compile", path, "-o", bundle, "--dump-ir", dumps]

@@ -1,6 +1,7 @@
 """Reading TFLite files, their interface, and refusals."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from aotc.cli.reference import reference_outputs
 from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.front_ends import import_model
 from aotc.importer.tflite import schema
+from aotc.importer.tflite.walk import PLAIN, QUANTIZED
 from aotc.ir.quantization import Encoding, recorded_encodings
 from tests.support.tflite_models import Model, Value, assert_agrees, result
 
@@ -32,6 +34,13 @@ def model():
 
 def test_the_operator_numbers_are_those_of_the_schema():
     assert all(getattr(litert.BuiltinOperator, name) == number for number, name in schema.OPERATORS.items())
+
+
+def test_the_manual_lists_the_operators():
+    page = Path(aotc.__file__).parents[1].joinpath("docs/front-ends.md").read_text()
+    rows = [line.split("|") for line in page.split("### Operators")[1].split("\n\n")[1].splitlines()]
+    both, plain = ({name for row in rows for name in re.findall(r"`(\w+)`", row[column])} for column in (2, 3))
+    assert (both, both | plain) == (set(QUANTIZED), set(PLAIN))
 
 
 def test_the_format_is_known_by_content(model, tmp_path):

@@ -90,7 +90,7 @@ def fully_connected(node: Node, x: Tensor, weights: Tensor, bias: Tensor | None 
     product, (features, depth) = _Product(node, weights, 0), weights.shape
     rows = graph.reshape(x, [x.size // depth, depth])
     sums = graph.matmul(rows, graph.transpose(product.weights, [1, 0]), product.dtype, zero_point=product.zero_point)
-    y = product.finish(sums, bias, "single")
+    y = product.finish(sums, bias, "single")  # Unlike its other products, LiteRT rounds this one once.
     if not node.option("keep_num_dims"):
         return y
     sizes.require_equal(x.shape[-1], depth, "the last sizes of the input and of the weights")

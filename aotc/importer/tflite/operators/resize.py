@@ -41,7 +41,7 @@ def _centers(node: Node, old: int, new: int) -> Array:
     """Each new pixel's place in the old image. TFLite works in float32, which decides the ties."""
     numerator, denominator = _ratio(node, old, new)
     places = np.arange(new, dtype=F32) + np.float32(node.option("half_pixel_centers") / 2)
-    return places * (np.float32(numerator) / np.float32(denominator))
+    return np.asarray(places * (np.float32(numerator) / np.float32(denominator)))
 
 
 def _nearest_source(node: Node, old: int, new: int) -> Callable[[Dim], Dim | Expr]:
@@ -83,7 +83,7 @@ def bilinear(node: Node, x: Tensor, wanted: Tensor) -> Tensor:
         total = blend([rows(i), columns(j)], lambda row, column: x[image, row, column, channel].cast(wide))
         if dtypes.is_float(wide):
             return total
-        half = 2 ** (2 * _WEIGHT_BITS - 1)  # Ties go away from zero.
+        half: int = 2 ** (2 * _WEIGHT_BITS - 1)  # Ties go away from zero.
         return ((total + half - (total < 0).cast(wide)) >> 2 * _WEIGHT_BITS).cast(x.dtype)
 
     return graph.compute([x.shape[0], heights[1], widths[1], x.shape[3]], element)
