@@ -51,11 +51,19 @@ def built_runtime() -> tuple[Path, Path]:
     return library, bindings
 
 
+def _binding() -> Path:
+    return source_directory() / "python/binding.c"
+
+
+def _headers() -> list[Path]:
+    return [source_directory() / "include/aotc.h", _binding().with_suffix(".h")]
+
+
 def _fingerprint() -> str:
     machine = sys.platform, platform.machine(), platform.libc_ver(), _cffi_backend.__version__
     digest = hashlib.sha256(repr(machine).encode())
     root = source_directory()
-    for path in [Path(__file__), root / "include/aotc.h", *sorted((root / "src").rglob("*.[ch]"))]:
+    for path in [Path(__file__), *_headers(), _binding(), *sorted((root / "src").rglob("*.[ch]"))]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:20]
 
@@ -67,8 +75,11 @@ def _build_library(work: Path) -> Path:
         return result
 
     with ThreadPoolExecutor() as pool:
-        objects = list(pool.map(compile_one, c_sources()))
-    library = work / "libaotc.so"
+        objects = list(pool.map(compile_one, [*c_sources(), _binding()]))
+    return link_shared(objects, work / "libaotc.so")
+
+
+def link_shared(objects: list[Path], library: Path) -> Path:
     if sys.platform == "darwin":
         toolchain.cc("-shared", *objects, "-o", library)
     else:  # The process already has a C library; `zig cc` would spend seconds building stubs of one.
@@ -79,7 +90,7 @@ def _build_library(work: Path) -> Path:
 def _build_bindings(work: Path) -> Path:
     import cffi  # Parsing C is slow, and only this first use needs it.
 
-    header = (source_directory() / "include/aotc.h").read_text()
+    header = "".join(path.read_text() for path in _headers())
     header = re.sub(r"#ifdef __cplusplus.*?#endif", "", header, flags=re.DOTALL)
     ffi = cffi.FFI()
     ffi.cdef(re.sub(r"^#(?!define \w+ \d).*", "", header, flags=re.MULTILINE))

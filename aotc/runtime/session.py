@@ -35,7 +35,8 @@ class Session:
         self.inputs = _specs(loaded, lib.aotc_bundle_input)
         self.outputs = _specs(loaded, lib.aotc_bundle_output)
         try:
-            handle = _create(lib.aotc_session_create, "aotc_session", loaded, _options(self.threads, seed))
+            options = ffi.new("aotc_session_options *", self._options(seed))
+            handle = _create(lib.aotc_session_create, "aotc_session", loaded, options)
         except Error:
             lib.aotc_bundle_destroy(loaded)
             raise
@@ -72,6 +73,12 @@ class Session:
                 spec.name: self._adopt(spec, tensor) if result is None else result
                 for (spec, tensor, _), result in zip(self._output_slots, results, strict=True)
             }
+
+    def _options(self, seed: int) -> dict[str, Any]:
+        """The fields of `aotc_session_options`."""
+        if not isinstance(seed, numbers.Integral):
+            raise Error(f"seed must be a whole number, not {seed!r}")
+        return {"threads": self.threads, "seed": int(seed) % 2**64}
 
     def _bind_inputs(self, inputs: Mapping[str, object]) -> list[Array]:
         if len(inputs) != len(self.inputs):
@@ -119,12 +126,6 @@ def _thread_count(threads: int | None) -> int:
     if not isinstance(threads, numbers.Integral) or not 1 <= threads <= most:
         raise Error(f"threads must be a whole number from 1 to {most}, not {threads!r}")
     return int(threads)
-
-
-def _options(threads: int, seed: int) -> Any:
-    if not isinstance(seed, numbers.Integral):
-        raise Error(f"seed must be a whole number, not {seed!r}")
-    return runtime().ffi.new("aotc_session_options *", {"threads": threads, "seed": int(seed) % 2**64})
 
 
 def _create(function: Any, kind: str, *arguments: object) -> Any:

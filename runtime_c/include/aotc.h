@@ -62,7 +62,8 @@ typedef enum {
   AOTC_F8E5M2,
   AOTC_F8E5M2FNUZ,
   AOTC_F8E8M0,
-  AOTC_F4E2M1
+  AOTC_F4E2M1,
+  AOTC_TYPE_FORCE_32_BITS = 0x7fffffff  // not a type: it keeps the structs the same under -fshort-enums
 } aotc_type;
 
 // The source of all the memory that a bundle or a session takes. It is called only on the thread that called the
@@ -129,12 +130,18 @@ bool aotc_bundle_output(const aotc_bundle *bundle, size_t index, aotc_tensor_inf
 
 typedef struct aotc_session aotc_session;
 
+// For profilers: called on the thread of the run, just before and just after each dispatch. `dispatch` is its place in
+// the list that `aotc inspect` shows.
+typedef void (*aotc_observer)(void *context, size_t dispatch, bool has_ended);
+
 typedef struct {
   size_t threads;  // counting the caller's; 0 means 1
   uint64_t seed;   // Random operators differ from run to run, in a sequence that the seed fixes.
   void *arena;     // NULL: allocate it. Else aligned to AOTC_ALIGNMENT; between runs it is free for other use.
   size_t arena_bytes;
   const aotc_allocator *allocator;  // NULL: the platform's
+  aotc_observer observer;           // NULL: none
+  void *observer_context;
 } aotc_session_options;
 
 // In the child of a fork, a session that was idle at the fork still works, on one thread.

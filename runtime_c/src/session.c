@@ -81,6 +81,8 @@ aotc_status aotc_session_create(const aotc_bundle *bundle, const aotc_session_op
   aotc_session *session;
   AOTC_TRY(allocate_session(bundle, aotc_choose_allocator(chosen.allocator), &session, error));
   session->seed = chosen.seed;
+  session->observer = chosen.observer;
+  session->observer_context = chosen.observer_context;
   aotc_status status = attach_arena(session, &chosen, error);
   if (status == AOTC_OK) status = open_devices(session, chosen.threads ? chosen.threads : 1, error);
   if (status == AOTC_OK) {

@@ -20,7 +20,9 @@ struct aotc_session {
   aotc_blocks blocks;
   aotc_device devices[AOTC_MAX_DEVICES];
   size_t device_count;
-  uint64_t seed, draws;
+  uint64_t seed;
+  aotc_observer observer;
+  void *observer_context;
 
   // These follow the struct in its allocation. Those from `scalars` on are cleared before each run.
   int64_t *launch_scalars;

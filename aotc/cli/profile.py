@@ -1,0 +1,48 @@
+"""A profile as tables for people."""
+
+from collections import defaultdict
+
+from aotc.cli.display import print_table, say, time_text
+from aotc.profiling.report import DispatchProfile, Profile
+
+_NODES_SHOWN = 3
+
+
+def print_profile(profile: Profile) -> None:
+    total = sum(each.seconds for each in profile.dispatches)
+
+    def cost(seconds: float) -> list[str]:
+        return [time_text(seconds), f"{seconds / (total or 1):.1%}"]
+
+    say()
+    print_table(
+        ["#", "kernel", "time", "share", "GFLOP/s", "of peak", "GB/s", "nodes"],
+        (
+            [str(each.index), _kernel(each), *cost(each.seconds), *_rates(each), _nodes(each)]
+            for each in profile.dispatches
+        ),
+    )
+    kinds: defaultdict[str, float] = defaultdict(float)
+    for each in profile.dispatches:
+        kinds[each.name.rstrip("0123456789_")] += each.seconds
+    say()
+    print_table(
+        ["kind", "time", "share"],
+        ([kind, *cost(kinds[kind])] for kind in sorted(kinds, key=kinds.__getitem__, reverse=True)),
+    )
+    say()
+    say(f"The dispatches add up to {time_text(total)}. The float32 peak is {profile.peak_gflops:.1f} GFLOP/s.")
+
+
+def _kernel(dispatch: DispatchProfile) -> str:
+    return dispatch.name if dispatch.calls == 1 else f"{dispatch.name} x{dispatch.calls}"
+
+
+def _rates(dispatch: DispatchProfile) -> list[str]:
+    rates = ((dispatch.gflops, ".1f"), (dispatch.share_of_peak, ".0%"), (dispatch.gbytes_per_second, ".1f"))
+    return ["-" if rate is None else format(rate, style) for rate, style in rates]
+
+
+def _nodes(dispatch: DispatchProfile) -> str:
+    hidden = len(dispatch.nodes) - _NODES_SHOWN
+    return ", ".join(dispatch.nodes[:_NODES_SHOWN]) + (f" and {hidden} more" if hidden > 0 else "")

@@ -1,0 +1,20 @@
+// What the Python binding needs beyond aotc.h. It is built into Python's copy of the library alone.
+#ifndef AOTC_BINDING_H
+#define AOTC_BINDING_H
+
+#include "aotc.h"
+
+typedef struct {
+  uint64_t dispatch, start, end;  // The times are nanoseconds of a monotonic clock.
+} aotc_span;
+
+typedef struct {
+  aotc_span *spans;
+  size_t capacity;
+  size_t count;  // It goes on counting when `spans` is full.
+} aotc_recording;
+
+// An `aotc_observer` whose context is an `aotc_recording`.
+void aotc_record(void *context, size_t dispatch, bool has_ended);
+
+#endif
