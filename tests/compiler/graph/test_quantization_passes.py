@@ -10,13 +10,13 @@ from onnxruntime import quantization as quantizer
 import aotc
 from aotc.compiler.passes import device_phases, run_passes
 from aotc.compiler.targets import TARGETS
-from aotc.dtypes import F32, I8, U8
+from aotc.dtypes import F32, I4, I8, U8
 from aotc.importer.onnx.model import import_onnx
 from aotc.ir import dialects, operations
 from aotc.packaging.program import Quantization
 from aotc.packaging.reader import read_program
 from tests.support.integers import extremes
-from tests.support.onnx_models import normal, parse, run_onnxruntime
+from tests.support.onnx_models import check, normal, parse, run_onnxruntime
 from tests.support.quantized_models import Model
 
 TARGET = TARGETS["x86_64-v3"]
@@ -179,3 +179,25 @@ def test_the_route_from_a_float_model(form, tmp_path):
     y = aotc.load(aotc.compile(path)).run(samples[0])["y"]
     np.testing.assert_allclose(y, run_onnxruntime(path, samples[0])["y"], atol=0.009)
     np.testing.assert_allclose(y, run_onnxruntime(source, samples[0])["y"], atol=0.02)
+
+
+def test_unusual_graphs_keep_their_answers():
+    model, zeros = Model(), np.zeros(8, I8)
+    x = model.real(model.input(integers(1, 8, 5, 5)), 0.125, ZERO)
+    rows = model.node("Reshape", x, np.array([25, 8]))
+    powers = 2.0 ** -np.arange(1, 9)
+    # Weights that are quantized in the graph, a scale along the sum, and a bias finer than the sum's steps.
+    trained = model.real(model.quantized(normal(8, 8), 2**-5, np.int8(0)), 2**-5, np.int8(0))
+    along_sum = model.real(integers(8, 8), powers, zeros, axis=0)
+    for product in (model.node("MatMul", rows, each) for each in (trained, along_sum)):
+        model.output(model.quantized(model.node("Add", product, F32.type(2**-9)), 2**-4, ZERO))
+    # Two activations, a negative factor, a difference, and a padding that is not zero.
+    model.output(model.quantized(model.node("MatMul", rows, model.node("Transpose", rows)), 16, ZERO))
+    model.output(model.quantized(model.node("Relu", model.node("Mul", x, F32.type(-2))), 0.5, np.uint8(9)))
+    model.output(model.quantized(model.node("Sub", x, model.real(integers(5), 0.25, ZERO)), 0.5, ZERO))
+    model.output(model.quantized(model.node("Pad", rows, np.array([1, 0, 0, 1]), F32.type(1)), 0.125, ZERO))
+    # Transposed blocks of nibbles, and a transposed convolution.
+    nibbles = model.real((integers(3, 8) >> 4).astype(I4), powers[:6].reshape(3, 2), np.ones((3, 2), I4), block_size=4)
+    model.output(model.node("Gemm", rows, nibbles, transB=1))
+    model.output(model.node("ConvTranspose", x, model.real(integers(8, 4, 2, 2), 0.25, ZERO), strides=(2, 2)))
+    check(model.proto, model.inputs, references=[run_onnxruntime])
