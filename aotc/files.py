@@ -51,6 +51,13 @@ def write_atomically(path: StrPath, data: bytes | memoryview) -> None:
         stream.write(data)
 
 
+def make_directory(directory: Path) -> None:
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Error(f"cannot make the directory {directory}: {error.strerror}") from error
+
+
 def cache_directory() -> Path:
     """The user's cache, or a private directory that lasts as long as the process if that cannot be written."""
     try:

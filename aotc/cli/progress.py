@@ -9,8 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from aotc.compiler.observer import Observer
-from aotc.errors import Error
-from aotc.files import write_atomically
+from aotc.files import make_directory, write_atomically
 
 
 class _Reporter(Observer):
@@ -34,10 +33,7 @@ class _Reporter(Observer):
 @contextlib.contextmanager
 def reporting(dump_directory: Path | None = None) -> Iterator[Observer]:
     if dump_directory is not None:
-        try:
-            dump_directory.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise Error(f"cannot make the directory {dump_directory}: {error.strerror}") from error
+        make_directory(dump_directory)
     bar = Progress(
         TextColumn("{task.description:<12}", markup=False),
         BarColumn(),

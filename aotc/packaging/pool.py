@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 from aotc.dtypes import Array
-from aotc.packaging.format import align
+from aotc.packaging.format import ALIGNMENT, align
 
 _SAMPLES = 61
 
@@ -13,8 +13,9 @@ _SAMPLES = 61
 class Pool:
     """Plans the section first, so that each array is copied only once, straight to its place."""
 
-    def __init__(self) -> None:
+    def __init__(self, alignment: int = ALIGNMENT) -> None:
         self.size = 0
+        self._alignment = alignment
         self._placed: list[tuple[int, Array]] = []
         self._unhashed: dict[tuple[int, bytes], tuple[int, Array] | None] = {}
         self._by_digest: dict[bytes, int] = {}
@@ -40,9 +41,9 @@ class Pool:
             np.ndarray(array.shape, array.dtype, section, offset)[...] = array
 
     def _place(self, array: Array) -> int:
-        offset = self.size
+        offset = self.size + -self.size % self._alignment
         self._placed.append((offset, array))
-        self.size += align(array.nbytes)
+        self.size = offset + align(array.nbytes)
         return offset
 
 

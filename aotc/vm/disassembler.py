@@ -1,36 +1,31 @@
 """Prints bytecode as text, one instruction a line."""
 
-from collections.abc import Iterator
+from typing import Any
 
-from aotc.vm.instructions import OPCODE_FLAG, VALUE_MARKER, Bytecode, Op, Operand
-
-_BY_WORD = {OPCODE_FLAG | op.opcode: op for op in Op}
+from aotc.vm.decoder import decode
+from aotc.vm.instructions import VALUE_MARKER, Bytecode, Operand
 
 
 def disassemble(code: Bytecode) -> str:
     """Each line starts with the instruction's position in words, which is what a jump names."""
-    words = enumerate(code.words)
-    operand_words = (word for _, word in words)
     lines = []
-    for position, word in words:
-        op = _BY_WORD[word]
-        operands = ", ".join([_operand(code, kind, operand_words) for kind in op.operands])
+    for position, op, arguments in decode(code):
+        operands = ", ".join(map(_operand, op.operands, arguments))
         lines.append(f"{position:5}  {op.name.lower()} {operands}".rstrip())
     return "\n".join(lines) + "\n"
 
 
-def _operand(code: Bytecode, kind: Operand, words: Iterator[int]) -> str:
-    word = next(words)
+def _operand(kind: Operand, argument: Any) -> str:
     match kind:
         case Operand.SCALAR | Operand.BUFFER:
-            return f"{kind.value}{word}"
+            return f"{kind.value}{argument.index}"
         case Operand.SCALARS | Operand.BUFFERS:
-            return "[" + ", ".join(f"{kind.value.lower()}{next(words)}" for _ in range(word)) + "]"
+            return "[" + ", ".join(f"{kind.value.lower()}{each.index}" for each in argument) + "]"
         case Operand.CONSTANT:
-            return str(code.constants[word])
+            return str(argument)
         case Operand.LABEL:
-            return f"@{word}"
+            return f"@{argument}"
         case Operand.MESSAGE:
-            return repr(code.messages[word].replace(VALUE_MARKER, b"{}").decode(errors="replace"))
+            return repr(argument.replace(VALUE_MARKER, b"{}").decode(errors="replace"))
         case _:
-            return f"{kind.name.lower()} {word}"
+            return f"{kind.name.lower()} {argument}"

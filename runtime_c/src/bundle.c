@@ -31,12 +31,13 @@ static aotc_status read_header(const uint8_t *data, size_t bytes, bool verify_we
                                aotc_error *error) {
   if (bytes) memcpy(header, data, bytes < sizeof *header ? bytes : sizeof *header);
   if (header->magic != MAGIC) {
-    return aotc_fail(error, AOTC_BAD_BUNDLE, "this is not an aotc bundle; make one with `aotc compile`");
+    return aotc_fail(error, AOTC_BAD_BUNDLE,
+                     "this is not an aotc bundle" AOTC_ADVICE("; make one with `aotc compile`"));
   }
   if (bytes >= sizeof *header && header->version != AOTC_FORMAT_VERSION) {
     return aotc_fail(error, AOTC_UNSUPPORTED,
-                     "the bundle has format version %zu, but this runtime reads version %zu; upgrade aotc or compile "
-                     "the model again",
+                     "the bundle has format version %zu, but this runtime reads version %zu" AOTC_ADVICE(
+                         "; upgrade aotc or compile the model again"),
                      (size_t)header->version, (size_t)AOTC_FORMAT_VERSION);
   }
   if (bytes < sizeof *header || header->size > bytes) return aotc_fail_damaged(error, "it is cut short");
@@ -87,7 +88,7 @@ static aotc_status choose_variant(aotc_bundle *bundle, const aotc_vector *varian
     is_runnable(variant, error);
     aotc_append(error, ";");
   }
-  aotc_append(error, " compile the model for this machine");
+  aotc_append(error, "%s", AOTC_ADVICE(" compile the model for this machine"));
   return AOTC_UNSUPPORTED;
 }
 
@@ -106,6 +107,11 @@ static void read_variant(aotc_bundle *bundle) {
   bundle->flush_denormals = aotc_field_unsigned(variant, AOTC_VARIANT_FLUSH_DENORMALS, 1);
 }
 
+static bool needs_loading(const aotc_bundle *bundle, const aotc_executable *executable) {
+  return executable->bytes &&
+         !(bundle->code_is_linked && aotc_same_string(bundle->drivers[executable->device]->device, "cpu"));
+}
+
 static aotc_status load_executable(aotc_bundle *bundle, aotc_table table, aotc_error *error) {
   aotc_range image = {0, 0};
   const void *field = aotc_field(table, AOTC_EXECUTABLE_IMAGE, sizeof image);
@@ -120,8 +126,9 @@ static aotc_status load_executable(aotc_bundle *bundle, aotc_table table, aotc_e
   if (device == bundle->device_count) bundle->drivers[bundle->device_count++] = driver;
 
   aotc_executable *executable = &bundle->executables[bundle->executable_count];
-  *executable = (aotc_executable){NULL, (size_t)image.size, device};
-  if (image.size) AOTC_TRY(driver->load(bundle->code + image.offset, executable->bytes, &executable->handle, error));
+  const uint8_t *start = bundle->code + image.offset;
+  *executable = (aotc_executable){start, (size_t)image.size, device};
+  if (needs_loading(bundle, executable)) AOTC_TRY(driver->load(start, executable->bytes, &executable->handle, error));
   bundle->executable_count++;
   return AOTC_OK;
 }
@@ -174,18 +181,32 @@ aotc_status aotc_bundle_load(const void *data, size_t bytes, const aotc_bundle_o
   if ((uintptr_t)data % DATA_ALIGNMENT) {
     return aotc_fail(error, AOTC_INVALID_ARGUMENT, "a bundle in memory must be aligned to 16 bytes");
   }
+  aotc_sections sections = {
+      .metadata = start + sizeof header,
+      .metadata_bytes = (size_t)(header.code_offset - sizeof header),
+      .code = start + header.code_offset,
+      .code_bytes = (size_t)(header.weights_offset - header.code_offset),
+      .pool = start + header.weights_offset,
+      .pool_bytes = (size_t)(header.size - header.weights_offset),
+  };
+  return aotc_bundle_load_sections(&sections, options, result, error);
+}
 
+aotc_status aotc_bundle_load_sections(const aotc_sections *sections, const aotc_bundle_options *options,
+                                      aotc_bundle **result, aotc_error *error) {
+  *result = NULL;
   aotc_allocator allocator = aotc_choose_allocator(options ? options->allocator : NULL);
   void *memory;
   AOTC_TRY(aotc_allocate(&allocator, sizeof(aotc_bundle), &memory, error));
   aotc_bundle *bundle = memory;
   *bundle = (aotc_bundle){
       .allocator = allocator,
-      .metadata = {start + sizeof header, (uint32_t)(header.code_offset - sizeof header), false},
-      .code = start + header.code_offset,
-      .code_bytes = (size_t)(header.weights_offset - header.code_offset),
-      .pool = start + header.weights_offset,
-      .pool_bytes = (size_t)(header.size - header.weights_offset),
+      .metadata = {sections->metadata, (uint32_t)sections->metadata_bytes, false},
+      .code = sections->code,
+      .code_bytes = sections->code_bytes,
+      .pool = sections->pool,
+      .pool_bytes = sections->pool_bytes,
+      .code_is_linked = sections->code_is_linked,
   };
   aotc_status status = load_program(bundle, error);
   if (bundle->metadata.damaged) status = aotc_fail_damaged(error, "its metadata is malformed");
@@ -201,7 +222,8 @@ void aotc_bundle_destroy(aotc_bundle *bundle) {
   if (!bundle) return;
   for (size_t i = 0; i < bundle->executable_count; i++) {
     const aotc_executable *executable = &bundle->executables[i];
-    if (executable->bytes) bundle->drivers[executable->device]->unload(executable->handle, executable->bytes);
+    if (!needs_loading(bundle, executable)) continue;
+    bundle->drivers[executable->device]->unload(executable->handle, executable->bytes);
   }
   if (bundle->file) aotc_this_platform.unmap(bundle->file, bundle->file_bytes);
   aotc_free(&bundle->allocator, bundle->executables);

@@ -30,6 +30,7 @@ struct aotc_bundle {
   aotc_flatbuffer metadata;
   const uint8_t *code, *pool;
   size_t code_bytes, pool_bytes;
+  bool code_is_linked;
   aotc_vector inputs, outputs;
 
   aotc_table variant;
@@ -45,6 +46,17 @@ struct aotc_bundle {
   size_t executable_count;
   aotc_kernel *kernels;
 };
+
+// The parts of a bundle, each aligned as in the file. They need not lie together.
+typedef struct {
+  const uint8_t *metadata, *code, *pool;
+  size_t metadata_bytes, code_bytes, pool_bytes;
+  bool code_is_linked;  // The code is part of the program's own, so the CPU runs it where it lies.
+} aotc_sections;
+
+// What aotc_bundle_load does once it has checked the header and the checksums.
+aotc_status aotc_bundle_load_sections(const aotc_sections *sections, const aotc_bundle_options *options,
+                                      aotc_bundle **bundle, aotc_error *error);
 
 // Checks every input and output, and every register, index, jump and range of the bytecode. Finds the longest lists.
 aotc_status aotc_verify(aotc_bundle *bundle, aotc_error *error);

@@ -2,7 +2,8 @@
 #ifndef AOTC_FLOAT_MODE_H
 #define AOTC_FLOAT_MODE_H
 
-#include "base.h"
+#include <stdbool.h>
+#include <stdint.h>
 
 typedef uintptr_t aotc_float_mode;
 

@@ -1,47 +1,30 @@
 // The interpreter. The verifier has proved every operand; what depends on a run's values is checked here.
 #include "opcodes.h"
+#include "scalars.h"
 #include "session.h"
 #include "tensor.h"
-
-static int64_t floor_div(int64_t left, int64_t right) {
-  if (right == 0) return 0;
-  if (right == -1) return (int64_t)(0 - (uint64_t)left);  // INT64_MIN / -1 would trap.
-  return left / right - (left % right != 0 && (left < 0) != (right < 0));
-}
-
-static int64_t floor_mod(int64_t left, int64_t right) {
-  return right == 0 ? 0 : (int64_t)((uint64_t)left - (uint64_t)floor_div(left, right) * (uint64_t)right);
-}
 
 static int64_t arithmetic(uint32_t opcode, int64_t left, int64_t right) {
   switch (opcode) {
     case AOTC_OP_ADD:
-      return (int64_t)((uint64_t)left + (uint64_t)right);
+      return aotc_add(left, right);
     case AOTC_OP_SUB:
-      return (int64_t)((uint64_t)left - (uint64_t)right);
+      return aotc_sub(left, right);
     case AOTC_OP_MUL:
-      return (int64_t)((uint64_t)left * (uint64_t)right);
+      return aotc_mul(left, right);
     case AOTC_OP_FLOOR_DIV:
-      return floor_div(left, right);
+      return aotc_floor_div(left, right);
     case AOTC_OP_FLOOR_MOD:
-      return floor_mod(left, right);
+      return aotc_floor_mod(left, right);
     case AOTC_OP_MIN:
-      return left < right ? left : right;
+      return aotc_min(left, right);
     case AOTC_OP_MAX:
-      return left < right ? right : left;
+      return aotc_max(left, right);
     case AOTC_OP_LESS:
-      return left < right;
+      return aotc_less(left, right);
     default:
-      return left == right;
+      return aotc_equal(left, right);
   }
-}
-
-// The next term of the SplitMix64 sequence that starts at the session's seed.
-static int64_t next_seed(aotc_session *session) {
-  uint64_t z = session->seed + ++session->draws * UINT64_C(0x9e3779b97f4a7c15);
-  z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-  z = (z ^ z >> 27) * UINT64_C(0x94d049bb133111eb);
-  return (int64_t)(z ^ z >> 31);
 }
 
 static aotc_status view(aotc_buffer buffer, int64_t offset, int64_t bytes, aotc_buffer *result, aotc_error *error) {
@@ -142,7 +125,10 @@ static aotc_status dispatch(aotc_session *session, size_t index, int64_t items, 
       .buffer_bytes = session->launch_buffer_bytes,
       .scalars = session->launch_scalars,
   };
-  switch (device->driver->dispatch(device, &launch)) {
+  if (session->observer) session->observer(session->observer_context, index, false);
+  int32_t status = device->driver->dispatch(device, &launch);
+  if (session->observer) session->observer(session->observer_context, index, true);
+  switch (status) {
     case AOTC_KERNEL_OK:
       return AOTC_OK;
     case AOTC_KERNEL_INDEX_OUT_OF_RANGE:
@@ -198,7 +184,7 @@ aotc_status aotc_vm_run(aotc_session *session, const aotc_tensor *inputs, aotc_t
         pc += 3;
         break;
       case AOTC_OP_SEED:
-        s[*pc++] = next_seed(session);
+        s[*pc++] = aotc_next_seed(&session->seed);
         break;
       case AOTC_OP_BIND_INPUT:
         b[pc[0]] = (aotc_buffer){inputs[pc[1]].data, inputs[pc[1]].bytes};

@@ -1,5 +1,6 @@
 /* The memory of a program that uses semihosting.c. Define BOOT_ADDRESS, RAM_ADDRESS and RAM_BYTES with --defsym. */
 ENTRY(aotc_reset)
+EXTERN(aotc_reset) /* It is in a library, to which a program need not otherwise refer. */
 
 SECTIONS {
   .text BOOT_ADDRESS : { KEEP(*(.vectors)) *(.text .text.*) *(.rodata .rodata.*) }

@@ -1,0 +1,1 @@
+"""Turns a bundle into something to ship: a program, a static library, or C."""

@@ -1,0 +1,1 @@
+"""The `c` format: a second printer of the host program, whose output needs no VM and no heap."""

@@ -1,0 +1,160 @@
+"""Prints each instruction as C that does, and checks, what the VM does."""
+
+import math
+from collections.abc import Sequence
+
+from aotc.errors import InternalError
+from aotc.export import spelling
+from aotc.export.c.dataflow import ARITHMETIC, Dataflow, result_of
+from aotc.export.c.symbols import Memory, Symbols, node_comment
+from aotc.export.model import Model, Tensor
+from aotc.packaging.program import Variant
+from aotc.vm.assembler import Buffer, Scalar
+from aotc.vm.instructions import VALUE_MARKER, Op
+
+WIDTH = 110
+
+_OUT_OF_RANGE = "a range lies outside its buffer"
+
+
+def failure(condition: str, message: str) -> list[str]:
+    """Ends the run with a message if the condition holds."""
+    test, leave = f"if ({condition})", f"return {spelling.string(message)};"
+    return [f"{test} {leave}"] if len(test) + len(leave) < WIDTH else [f"{test} {{", f"  {leave}", "}"]
+
+
+def _size_of(tensor: Tensor) -> str:
+    if tensor.is_fixed:
+        return str(math.prod(dim for dim in tensor.spec.shape if isinstance(dim, int)) * tensor.spec.dtype.itemsize)
+    return f"aotc_tensor_bytes({tensor.identifier}_shape, {len(tensor.spec.shape)}, {tensor.spec.dtype.itemsize})"
+
+
+def _range_check(memory: Memory, offset: str, size: str) -> list[str]:
+    if f"{offset}{size}{memory.size}".isdecimal() and int(offset) + int(size) <= int(memory.size):
+        return []
+    return failure(f"!aotc_in_range({offset}, {size}, {memory.size})", _OUT_OF_RANGE)
+
+
+def _at(memory: Memory, offset: str) -> str:
+    return memory.address if offset == "0" else f"(const uint8_t *){memory.address} + {offset}"
+
+
+class Printer:
+    """Instructions are known by their index, as in `Dataflow`."""
+
+    def __init__(self, model: Model, variant: Variant, flow: Dataflow, symbols: Symbols) -> None:
+        self._model = model
+        self._variant = variant
+        self._flow = flow
+        self._symbols = symbols
+
+    def statement(self, index: int) -> list[str]:
+        instruction = self._flow.code[index]
+        lines = self._effect(index)
+        if (result := result_of(instruction)) is None:
+            return lines
+        if not self._flow.is_stored(index):
+            return [*lines, f"{self._scalar_result(index)};"] if instruction.op is Op.SEED else lines
+        if isinstance(result, Scalar):
+            return [*lines, f"{self._symbols.scalar(result)} = {self._scalar_result(index)};"]
+        self._symbols.buffer(result)
+        return [*lines, f"b{result.index} = (aotc_span){{{', '.join(self._buffer_result(index))}}};"]
+
+    def condition(self, index: int, holds: bool) -> str:
+        value = self._scalar(index, self._flow.code[index].arguments[0])
+        return value if holds else f"!{value}"
+
+    def _effect(self, index: int) -> list[str]:
+        _, op, arguments = self._flow.code[index]
+        match op:
+            case Op.RETURN:
+                return ["return NULL;"]
+            case Op.CHECK:
+                return failure(self.condition(index, False), arguments[1].replace(VALUE_MARKER, b"?").decode())
+            case Op.BIND_OUTPUT:
+                return self._shape_output(index, self._model.outputs[arguments[1]], arguments[2])
+            case Op.VIEW:
+                return _range_check(self._buffer(index, arguments[1]), *self._scalars(index, arguments[2:]))
+            case Op.LOAD:
+                return self._check_load(self._buffer(index, arguments[1]), self._scalar(index, arguments[2]))
+            case Op.COPY:
+                return self._copy(index, *arguments)
+            case Op.DISPATCH:
+                return self._dispatch(index, *arguments)
+            case _:
+                return []
+
+    def _shape_output(self, index: int, output: Tensor, dims: Sequence[Scalar]) -> list[str]:
+        if output.is_fixed:
+            return []
+        name = output.identifier
+        lines = [f"{name}_shape[{axis}] = {size};" for axis, size in enumerate(self._scalars(index, dims))]
+        message = f"output '{output.spec.name}' needs more room than its capacity"
+        return lines + failure(f"!aotc_in_range(0, {_size_of(output)}, {name}_capacity)", message)
+
+    def _check_load(self, source: Memory, element: str) -> list[str]:
+        elements = str(int(source.size) // 8) if source.size.isdecimal() else f"{source.size} / 8"
+        return _range_check(source._replace(size=elements), element, "1")
+
+    def _copy(self, index: int, target: Buffer, to: Scalar, source: Buffer, start: Scalar, size: Scalar) -> list[str]:
+        count, checks, addresses = self._scalar(index, size), [], []
+        for buffer, offset in ((target, to), (source, start)):
+            memory, place = self._buffer(index, buffer), self._scalar(index, offset)
+            checks += _range_check(memory, place, count)
+            addresses.append(_at(memory, place))
+        return checks + spelling.call("aotc_copy", [*addresses, count], ";", WIDTH)
+
+    def _dispatch(self, index: int, row: int, items: Scalar, buffers: list[Buffer], scalars: list[Scalar]) -> list[str]:
+        dispatch = self._variant.dispatches[row]
+        user = dispatch.nodes[0] if dispatch.nodes else dispatch.name
+        addresses = [self._buffer(index, each, user).address for each in buffers]
+        arguments = [self._symbols.kernel(dispatch), self._scalar(index, items)]
+        for macro, values in (("AOTC_BUFFERS", addresses), ("AOTC_SCALARS", self._scalars(index, scalars))):
+            arguments.append(f"{macro}({', '.join(values)})" if values else "NULL")
+        return [*node_comment(dispatch, WIDTH), *spelling.call("AOTC_DISPATCH", [*arguments, "scratch"], ";", WIDTH)]
+
+    def _scalars(self, index: int, registers: Sequence[Scalar]) -> list[str]:
+        return [self._scalar(index, each) for each in registers]
+
+    def _scalar(self, index: int, register: Scalar) -> str:
+        source = self._flow.source(index, register)
+        return self._symbols.scalar(register) if source is None else self._scalar_result(source)
+
+    def _buffer(self, index: int, register: Buffer, user: str = "") -> Memory:
+        source = self._flow.source(index, register)
+        return self._symbols.buffer(register) if source is None else self._buffer_result(source, user)
+
+    def _scalar_result(self, index: int) -> str:
+        _, op, (_, *arguments) = self._flow.code[index]
+        match op:
+            case Op.CONSTANT:
+                return spelling.integer(arguments[0])
+            case Op.MOVE:
+                return self._scalar(index, arguments[0])
+            case Op.INPUT_DIM:
+                tensor, axis = self._model.inputs[arguments[0]], arguments[1]
+                return str(tensor.spec.shape[axis]) if tensor.is_fixed else f"{tensor.identifier}_shape[{axis}]"
+            case Op.SEED:
+                return "aotc_next_seed(seed)"
+            case Op.LOAD:
+                return f"aotc_load({self._buffer(index, arguments[0]).address}, {self._scalar(index, arguments[1])})"
+            case _ if op in ARITHMETIC:  # C's own operators would not wrap, nor round down.
+                return f"aotc_{op.name.lower()}({', '.join(self._scalars(index, arguments))})"
+        raise InternalError(f"{op.name} cannot be printed as C")
+
+    def _buffer_result(self, index: int, user: str = "") -> Memory:
+        _, op, (_, *arguments) = self._flow.code[index]
+        match op:
+            case Op.BIND_INPUT | Op.BIND_OUTPUT:
+                tensor = (self._model.inputs if op is Op.BIND_INPUT else self._model.outputs)[arguments[0]]
+                return Memory(tensor.identifier, _size_of(tensor))
+            case Op.BIND_ARENA:
+                return self._symbols.temporary(*arguments)
+            case Op.BIND_WEIGHT:
+                return self._symbols.weight(arguments[0], user)
+            case Op.MOVE_BUFFER:
+                return self._buffer(index, arguments[0])
+            case Op.VIEW:
+                offset, size = self._scalars(index, arguments[1:])
+                return Memory(_at(self._buffer(index, arguments[0]), offset), size)
+        raise InternalError(f"{op.name} cannot be printed as C")

@@ -1,0 +1,88 @@
+"""The header of an exported model: its names, shapes, types, quantisation and arena size, as macros."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from aotc.export import spelling
+from aotc.export.model import Model, Tensor
+from aotc.packaging.format import ALIGNMENT, TYPE_CODES, align
+from aotc.packaging.generated.schema import ElementType
+from aotc.packaging.program import FreeDim, TensorSpec
+from aotc.runtime.footprint import state_bytes
+
+_TYPE_NAMES = {code: name for name, code in vars(ElementType).items() if name.isupper()}
+
+
+def print_header(model: Model, declarations: Sequence[str], *, has_runtime: bool) -> str:
+    """With the runtime there are threads, and tensors are passed by index and `aotc_type`."""
+    prefix = model.name.upper()
+    lines = [
+        f"{spelling.BANNER} The model {model.name}, for {', '.join(each.target for each in model.variants)}.",
+        f"#ifndef AOTC_MODEL_{prefix}_H",
+        f"#define AOTC_MODEL_{prefix}_H",
+        "",
+        *(['#include "aotc.h"'] if has_runtime else [f"#include <std{each}.h>" for each in ("bool", "def", "int")]),
+        "",
+        *_arena_macros(model, has_runtime),
+        "",
+    ]
+    for role, tensors in (("INPUTS", model.inputs), ("OUTPUTS", model.outputs)):
+        lines += [f"#define {prefix}_{role} {len(tensors)}", ""]
+        for index, tensor in enumerate(tensors):
+            facts = _facts(tensor) | (_runtime_facts(index, tensor.spec) if has_runtime else {})
+            lines.append(f"// {describe(tensor.spec)}")
+            lines += [f"#define {macro(model, tensor, suffix)} {value}" for suffix, value in facts.items()]
+            lines.append("")
+    lines += ["#ifdef __cplusplus", 'extern "C" {', "#endif", "", *declarations, "", "#ifdef __cplusplus", "}"]
+    return "\n".join([*lines, "#endif", "", "#endif", ""])
+
+
+def macro(model: Model, tensor: Tensor, suffix: str) -> str:
+    return f"{model.name}_{tensor.identifier}_{suffix}".upper()
+
+
+def describe(spec: TensorSpec) -> str:
+    """For a comment."""
+    dims = (str(dim) if isinstance(dim, int) else spelling.quotation(dim.name) for dim in spec.shape)
+    return f"{spelling.quotation(spec.name)}: {spec.dtype.name}[{', '.join(dims)}]"
+
+
+def _arena_macros(model: Model, has_runtime: bool) -> Iterator[str]:
+    prefix = model.name.upper()
+    arena = max(align(each.arena_bytes) + align(each.scratch_bytes) for each in model.variants)
+    yield f"#define {prefix}_ARENA_ALIGNMENT {ALIGNMENT}"
+    yield f"#define {prefix}_ARENA_BYTES {max(arena, ALIGNMENT)}"  # C has no empty arrays.
+    if has_runtime:
+        scratch = max(align(each.scratch_bytes) for each in model.variants)
+        yield f"#define {prefix}_THREAD_BYTES {scratch}  // more arena for each thread after the first"
+    if has_runtime and model.target.is_bare_metal:
+        state = state_bytes(model.variants[0], len(model.outputs))
+        yield f"#define {prefix}_STATE_BYTES {state}  // for aotc_fixed_allocator: the bundle and one session"
+
+
+def _facts(tensor: Tensor) -> dict[str, object]:
+    spec = tensor.spec
+    facts: dict[str, object] = {"name": spelling.string(spec.name), "rank": len(spec.shape)}
+    sizes = [-1 if isinstance(dim, FreeDim) else dim for dim in spec.shape]
+    facts["shape"] = _initializer(sizes)
+    if tensor.is_fixed:
+        facts |= {"elements": math.prod(sizes), "bytes": math.prod(sizes) * spec.dtype.itemsize}
+    else:
+        bounds = [dim.bound if isinstance(dim, FreeDim) else dim for dim in spec.shape]
+        facts["max_shape"] = _initializer([-1 if bound is None else bound for bound in bounds])
+        if spec.max_bytes is not None:
+            facts |= {"max_elements": spec.max_bytes // spec.dtype.itemsize, "max_bytes": spec.max_bytes}
+    if spec.quantization:
+        facts["scale"] = np.format_float_scientific(np.float32(spec.quantization.scale), trim="0") + "f"
+        facts["zero_point"] = f"({spec.quantization.zero_point})"
+    return facts
+
+
+def _runtime_facts(index: int, spec: TensorSpec) -> dict[str, object]:
+    return {"type": f"AOTC_{_TYPE_NAMES[TYPE_CODES[spec.dtype]]}", "index": index}
+
+
+def _initializer(sizes: Sequence[int]) -> str:
+    return "{" + ", ".join(map(str, sizes or [0])) + "}"  # C has no empty initialisers either.

@@ -1,0 +1,101 @@
+"""The `lib` and `exe` formats: the runtime, and the bundle linked in with its kernels as the program's own code."""
+
+import shutil
+from pathlib import Path
+from string import Template
+
+from aotc import toolchain
+from aotc.errors import Error
+from aotc.export import objects
+from aotc.export.header import print_header
+from aotc.export.model import Model
+from aotc.packaging import format
+from aotc.packaging.program import Program
+from aotc.packaging.writer import write_bundle
+from aotc.runtime import cross
+from aotc.runtime.build import source_directory
+from aotc.runtime.cross import Libc
+
+_DECLARATION = Template("""\
+// As aotc_bundle_load, for the model that is linked into the program. Its kernels and weights are used where they
+// lie, and no checksum is computed. Release the bundle with aotc_bundle_destroy.
+aotc_status ${name}_load(const aotc_bundle_options *options, aotc_bundle **bundle, aotc_error *error);""")
+
+_LOADER = Template("""\
+#include "../src/bundle.h"
+
+extern const uint8_t ${name}_metadata[], ${name}_code[], ${name}_weights[];
+
+aotc_status ${name}_load(const aotc_bundle_options *options, aotc_bundle **bundle, aotc_error *error) {
+  const aotc_sections sections = {
+      .metadata = ${name}_metadata, .metadata_bytes = ${metadata_bytes},
+      .code = ${name}_code, .code_bytes = ${code_bytes},
+      .pool = ${name}_weights, .pool_bytes = ${pool_bytes},
+      .code_is_linked = true,
+  };
+  return aotc_bundle_load_sections(&sections, options, bundle, error);
+}
+""")
+
+_MAIN = Template("""\
+#include "../runner/runner.h"
+
+${declaration}
+
+int main(int argc, char **argv) {
+  aotc_error error;
+  aotc_bundle *bundle;
+  aotc_status status = ${name}_load(NULL, &bundle, &error);
+  if (status != AOTC_OK) return aotc_runner_report(status, &error);
+  int exit_status = aotc_runner_main(bundle, argv + (argc > 0));
+  aotc_bundle_destroy(bundle);
+  return exit_status;
+}
+""")
+
+
+def write_lib(model: Model, folder: Path) -> list[Path]:
+    """Each library holds the runtime. A linker takes those members from the first, so that several can be linked."""
+    header, runtime_header, library = folder / f"{model.name}.h", folder / "aotc.h", folder / f"lib{model.name}.a"
+    declaration = _DECLARATION.substitute(name=model.name)
+    header.write_text(print_header(model, [declaration], has_runtime=True), encoding="utf-8")
+    shutil.copyfile(source_directory() / "include/aotc.h", runtime_header)
+    shutil.copyfile(cross.runtime_library(model.target, Libc.GLIBC), library)
+    toolchain.ar("qsD", library, *_model_objects(model, Libc.GLIBC, folder))
+    return [header, runtime_header, library]
+
+
+def write_exe(model: Model, folder: Path, libc: Libc = Libc.MUSL) -> list[Path]:
+    if model.target.is_bare_metal:
+        raise Error(f"{model.target.name} has no operating system to run a program; export with --format c or lib")
+    main = folder / f"{model.name}_main.c"
+    main.write_text(_MAIN.substitute(name=model.name, declaration=_DECLARATION.substitute(name=model.name)))
+    parts = [*cross.compile_objects([main], model.target, libc, folder), *_model_objects(model, libc, folder)]
+    return [cross.link_program(parts, model.target, libc, folder / model.name)]
+
+
+def _model_objects(model: Model, libc: Libc, folder: Path) -> list[Path]:
+    metadata, code, pool = _bundle_parts(model)
+    sections = [
+        objects.data_section(model.name, "metadata", metadata),
+        objects.code_section(model.name, model.target, code, {}),
+        objects.data_section(model.name, "weights", pool),
+    ]
+    loader = folder / f"{model.name}_load.c"
+    sizes = {"metadata_bytes": len(metadata), "code_bytes": len(code), "pool_bytes": len(pool)}
+    loader.write_text(_LOADER.substitute(sizes, name=model.name))
+    [compiled] = cross.compile_objects([loader], model.target, libc, folder)
+    return [
+        compiled.rename(loader.with_suffix(".o")),  # An archive keeps its members' names.
+        objects.write_object(folder / f"{model.name}_bundle.o", sections, model.target),
+    ]
+
+
+def _bundle_parts(model: Model) -> tuple[memoryview, memoryview, memoryview]:
+    """The metadata, the code section and the weight pool of a bundle of the model's variants."""
+    alignment = objects.image_alignment(model.target)
+    inputs, outputs = (tuple(each.spec for each in tensors) for tensors in (model.inputs, model.outputs))
+    data = write_bundle(Program(inputs, outputs, model.variants), alignment).data
+    header = format.Header(*format.HEADER.unpack_from(data))
+    code, pool = header.code_offset, header.weights_offset
+    return data[format.HEADER.size : code], data[code:pool], data[pool:]

@@ -1,0 +1,88 @@
+"""The model as it is exported: the variants that are kept, and the C names of its inputs and outputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aotc import dtypes
+from aotc.compiler.targets import TARGETS, Target
+from aotc.errors import Error
+from aotc.export.spelling import Identifiers, check_prefix
+from aotc.packaging.program import Program, TensorSpec, Variant
+
+_SYMBOLS = ("run", "load", "metadata", "code", "weights")
+_SUFFIXES = (
+    *("_index", "_name", "_type", "_rank", "_shape", "_elements", "_bytes", "_capacity"),
+    *("_max_shape", "_max_elements", "_max_bytes", "_scale", "_zero_point"),
+)
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An input or an output. No other identifier is `identifier` with one of the suffixes above."""
+
+    identifier: str
+    spec: TensorSpec
+
+    @property
+    def is_fixed(self) -> bool:
+        return all(isinstance(dim, int) for dim in self.spec.shape)
+
+    @property
+    def element_type(self) -> str:
+        """The types that C lacks are given as their bits."""
+        dtype = self.spec.dtype
+        named = {dtypes.BOOL: "bool", dtypes.F32: "float", dtypes.F64: "double"}
+        return named.get(dtype) or f"{'' if dtype.kind == 'i' else 'u'}int{8 * dtype.itemsize}_t"
+
+
+class Model:
+    """`name` prefixes every file, symbol and macro. All the variants, best first, can be linked into one program."""
+
+    def __init__(self, program: Program, name: str, targets: Sequence[Target] = ()) -> None:
+        check_prefix(name)
+        self.name = name
+        self.variants = _choose_variants(program.variants, targets)
+        self.identifiers = Identifiers()
+        for symbol in _SYMBOLS:
+            self.identifiers.claim(name, symbol)
+        self.inputs = [self._tensor("input", spec) for spec in program.inputs]
+        self.outputs = [self._tensor("output", spec) for spec in program.outputs]
+
+    @property
+    def target(self) -> Target:
+        """The least demanding of the variants' targets."""
+        return TARGETS[self.variants[-1].target]
+
+    def only_variant(self, reason: str) -> Variant:
+        if len(self.variants) > 1:
+            raise _choice_needed(self.variants, reason)
+        return self.variants[0]
+
+    def _tensor(self, role: str, spec: TensorSpec) -> Tensor:
+        return Tensor(self.identifiers.claim(role, spec.name, _SUFFIXES), spec)
+
+
+def _choose_variants(variants: Sequence[Variant], targets: Sequence[Target]) -> tuple[Variant, ...]:
+    wanted = [target.name for target in targets]
+    chosen = tuple(variant for variant in variants if not wanted or variant.target in wanted)
+    if not chosen:
+        raise Error(
+            f"the bundle has no variant for {' or '.join(wanted)}, only for {_names(variants)}; "
+            "name one of those, or compile the model for that target"
+        )
+    for variant in chosen:
+        if variant.target not in TARGETS:
+            raise Error(f"this aotc does not know the target {variant.target!r}; upgrade it or compile the model again")
+    if len({TARGETS[variant.target].triple for variant in chosen}) > 1:
+        raise _choice_needed(chosen, "an export is for one architecture and ABI")
+    if len(chosen) > 1 and TARGETS[chosen[0].target].is_bare_metal:
+        raise _choice_needed(chosen, "firmware is built for one CPU")
+    return chosen
+
+
+def _names(variants: Sequence[Variant]) -> str:
+    return ", ".join(variant.target for variant in variants)
+
+
+def _choice_needed(variants: Sequence[Variant], reason: str) -> Error:
+    return Error(f"there are variants for {_names(variants)}, but {reason}; choose with --target")
