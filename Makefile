@@ -26,7 +26,7 @@ lint: $(VENV)/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	find aotc runtime_c tests -name '*.[ch]' -exec $(BIN)/clang-format --dry-run --Werror {} +
+	find aotc examples runtime_c tests -name build -prune -o -name '*.[ch]' -exec $(BIN)/clang-format --dry-run --Werror {} +
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
