@@ -77,7 +77,8 @@ def _as_biased_product(tensor: Tensor) -> tuple[Tensor | None, Array | None]:
         return None, None
     for product, other in either_order(tensor, "add"):
         bias = constant_array(other)
-        if bias is not None and isinstance(product.producer, _PRODUCTS) and has_one_user(product):
+        is_whole = product.shape == tensor.shape  # Or else the bias broadcasts it to features that it does not have.
+        if bias is not None and is_whole and isinstance(product.producer, _PRODUCTS) and has_one_user(product):
             return product, bias
     return (tensor if isinstance(tensor.producer, _PRODUCTS) else None), None
 
