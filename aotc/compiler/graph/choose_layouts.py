@@ -31,7 +31,8 @@ def choose_layouts(program: Program) -> None:
 
 
 def _lay_out_body(op: ir.OpView) -> None:
-    body, inlined = views.read_through_views(read_body(op))
+    original = read_body(op)
+    body, inlined = views.read_through_views(original)
     live = structure.live_indices(body)
     order = _best_order(body) if isinstance(op, dialects.Map) and not views.is_view(body) else live
     with rewriting.before(op, *inlined):
@@ -39,7 +40,7 @@ def _lay_out_body(op: ir.OpView) -> None:
             indices = (*(index for index in body.indices if index not in live), *order)
             stored = graph.from_body(Body.of_map(indices, body.value))
             operations.replace(op, graph.from_body(Body.of_map(body.indices, stored[point(indices)])))
-        elif inlined:
+        elif body is not original:
             operations.replace(op, rewriting.like(op, body))
 
 

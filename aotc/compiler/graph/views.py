@@ -20,7 +20,7 @@ def is_view(body: Body) -> bool:
 
 
 def read_through_views(body: Body) -> tuple[Body, list[ir.OpView]]:
-    """`body` with the views that it loads from inlined, and those views."""
+    """`body` with the views that it loads from inlined, and those of them that are the model's own nodes."""
     inlined: list[ir.OpView] = []
     pending = rewriting.loaded_tensors(body)
     while pending:
