@@ -1,0 +1,36 @@
+"""Matrix products and convolutions against NumPy."""
+
+import functools
+
+import numpy as np
+
+from tests.support.sweeps import convolve, random_window
+
+
+def test_matrix_products(sweep):
+    depth, columns = sweep.size(), sweep.size()
+    product = sweep.add("MatMul", np.matmul, sweep.input(sweep.dim(6), depth), sweep.values(depth, columns))
+    sweep.add("Relu", lambda x: np.maximum(x, 0), sweep.add("Add", np.add, product, sweep.values(columns)))
+
+    rows, depth, columns = sweep.dim(6), sweep.dim(), sweep.dim()
+    product = sweep.add("MatMul", np.matmul, sweep.input(2, rows, depth), sweep.input(depth, columns))
+    sweep.add("Sub", np.subtract, sweep.input(2, rows, columns), product)
+
+    dtype, depth = sweep.random.choice([np.float32, np.float64, np.int32]), sweep.dim()
+    keys = sweep.add("Transpose", lambda x: x.mT, sweep.input(3, sweep.dim(), depth, dtype=dtype), perm=[0, 2, 1])
+    sweep.add("MatMul", np.matmul, sweep.input(3, sweep.dim(6), depth, dtype=dtype), keys)
+
+    # This one outgrows the caches, so its rows come in several blocks and its panels are prefetched.
+    sweep.add("MatMul", np.matmul, sweep.input(sweep.dim(67, least=1), 1031), sweep.values(1031, 131))
+    sweep.check("contraction")
+
+
+def test_convolutions(sweep):
+    for rank, group, channels in [(2, 1, 17), (sweep.random.choice([1, 3]), 1, 3), (2, 3, sweep.size())]:
+        window, sizes = random_window(sweep, rank)
+        features = group * sweep.size()
+        x = sweep.input(sweep.dim(1) if rank < 3 else 1, group * channels, *sizes)
+        weights = sweep.values(features, channels, *window["kernel_shape"])
+        y = sweep.add("Conv", functools.partial(convolve, group=group, **window), x, weights, group=group, **window)
+        sweep.add("Max", np.maximum, y, sweep.values(features, *[1] * rank))
+    sweep.check("contraction")

@@ -1,0 +1,39 @@
+"""Depthwise convolution and pooling against NumPy."""
+
+import functools
+
+import numpy as np
+
+from tests.support.sweeps import convolve, random_window, windows
+
+
+def channels_last(sweep, channels, sizes):
+    """An image that lies in memory as the generator reads it, so that it reads the guarded input itself."""
+    order = [0, len(sizes) + 1, *range(1, len(sizes) + 1)]
+    return sweep.add("Transpose", lambda x: x.transpose(order), sweep.input(2, *sizes, channels), perm=order)
+
+
+def largest(x, **window):
+    return np.max([met for _, met in windows(x, -np.inf, **window)], 0)
+
+
+def average(x, **window):
+    return np.nanmean([met for _, met in windows(x, np.nan, **window)], 0)
+
+
+def test_depthwise_convolutions(sweep):
+    for rank, is_channels_last in [(2, True), (sweep.random.randint(1, 2), False)]:
+        (window, sizes), channels = random_window(sweep, rank), sweep.size() + 1
+        x = channels_last(sweep, channels, sizes) if is_channels_last else sweep.input(1, channels, *sizes)
+        meaning = functools.partial(convolve, group=channels, **window)
+        y = sweep.add("Conv", meaning, x, sweep.values(channels, 1, *window["kernel_shape"]), group=channels, **window)
+        sweep.add("Abs", np.abs, y)
+    sweep.check("reduction")
+
+
+def test_pooling(sweep):
+    for op_type, meaning in [("MaxPool", largest), ("AveragePool", average)]:
+        window, sizes = random_window(sweep, 2, dilations=[1])
+        for x in (channels_last(sweep, sweep.dim(), sizes), sweep.input(1, 3, *sizes)):
+            sweep.add(op_type, functools.partial(meaning, **window), x, **window)
+    sweep.check("reduction")

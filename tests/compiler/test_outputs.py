@@ -1,0 +1,55 @@
+"""What a compile writes: the same bytes each time, and dumps that MLIR reads back."""
+
+import hashlib
+import os
+import subprocess
+import sys
+
+import onnx
+
+import aotc
+from aotc.compiler.observer import Observer
+from aotc.compiler.passes import device_phases
+from aotc.compiler.targets import TARGETS
+from aotc.driver import compile_model
+from aotc.ir.program import Program
+from tests.support.passes import model
+
+MODEL = model(
+    """(float[n,3,h,9] x) => (y) {
+        a = Conv <pads=[1,1,1,1]> (x, w)  b = Gelu (a)  c = Conv <group=8, pads=[1,1,1,1]> (b, v)
+        d = Concat <axis=1> (b, c)  y = Softmax <axis=1> (d) }""",
+    w=(8, 3, 3, 3),
+    v=(8, 1, 3, 3),
+)
+
+
+class Dumps(Observer):
+    wants_dumps = True
+
+    def __init__(self):
+        self.files = {}
+
+    def dump(self, file_name, text):
+        self.files[file_name] = text
+
+
+def digest(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+def test_the_same_input_gives_the_same_bytes(tmp_path):
+    onnx.save(MODEL, tmp_path / "model.onnx")
+    command = [sys.executable, "-m", "aotc", "compile", tmp_path / "model.onnx", "-o", tmp_path / "model.aotc"]
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONHASHSEED": "1"})
+    digests = {digest(aotc.compile(MODEL).data), digest(compile_model(MODEL, observer=Dumps()).data)}
+    assert digests == {digest((tmp_path / "model.aotc").read_bytes())}
+
+
+def test_each_phase_is_dumped_as_ir_that_parses():
+    dumps = Dumps()
+    compile_model(MODEL, "x86_64-v3", observer=dumps)
+    for place, phase in enumerate(["import", *device_phases(TARGETS["x86_64-v3"]), "device", "plan"]):
+        assert Program(dumps.files[f"{place}-{phase}.mlir"]).module.operation.verify()
+    for suffix, sign in [(".mlir", "vector.load"), (".ll", "define "), (".s", "vfmadd")]:
+        assert any(sign in text for name, text in dumps.files.items() if name.endswith(suffix))
