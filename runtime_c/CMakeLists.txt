@@ -16,14 +16,33 @@ add_library(aotc
   src/drivers/cpu.c)
 add_library(aotc::aotc ALIAS aotc)
 target_compile_features(aotc PUBLIC c_std_11)
-target_include_directories(aotc PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/include")
+target_include_directories(aotc PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 
-# Elsewhere, the application defines what src/platform.h declares.
+include(CheckCSourceCompiles)
+include(GNUInstallDirs)
+
 if(UNIX)
-  find_package(Threads REQUIRED)
   target_sources(aotc PRIVATE src/drivers/cpu_pool.c src/platforms/posix.c src/platforms/posix_features.c)
-  target_link_libraries(aotc PRIVATE Threads::Threads)
+  target_link_libraries(aotc PRIVATE -pthread)
+
+  add_executable(aotc-run runner/main.c runner/npy.c runner/runner.c runner/systems/posix.c)
+  target_link_libraries(aotc-run PRIVATE aotc)
+  install(TARGETS aotc-run)
+else()
+  set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+  check_c_source_compiles("_Static_assert(__ARM_ARCH_PROFILE == 'M', \"\");" AOTC_IS_CORTEX_M)
+  # On any other system, the application defines what src/platform.h declares.
+  if(AOTC_IS_CORTEX_M)
+    target_sources(aotc PRIVATE src/platforms/cortex_m.c)
+    target_compile_definitions(aotc PRIVATE AOTC_TERSE)
+    option(AOTC_WITH_ETHOS_U "Run Ethos-U executables; the firmware must link Arm's core driver" OFF)
+    if(AOTC_WITH_ETHOS_U)
+      target_sources(aotc PRIVATE src/drivers/ethos_u.c)
+      target_compile_definitions(aotc PRIVATE AOTC_WITH_ETHOS_U)
+    endif()
+  endif()
 endif()
 
-install(TARGETS aotc)
+install(TARGETS aotc EXPORT aotc-config INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(EXPORT aotc-config NAMESPACE aotc:: DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/aotc")
 install(FILES include/aotc.h TYPE INCLUDE)

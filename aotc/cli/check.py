@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from aotc.cli.sessions import open_session
 from aotc.cli import options
 from aotc.cli.comparison import compare
 from aotc.cli.compile import compile_with_progress
 from aotc.cli.display import counted, print_table, say
 from aotc.cli.inputs import Shapes, gather_inputs
+from aotc.cli.sessions import open_session
 from aotc.packaging.format import MAGIC
 from aotc.packaging.reader import open_bundle
 from aotc.runtime.inputs import as_input

@@ -9,7 +9,7 @@ import click
 from aotc.cli import options
 from aotc.cli.display import arena_bytes, counted, memory_text, print_table, say, shape_text, size_text
 from aotc.packaging import format
-from aotc.packaging.program import Program, TensorSpec, Variant
+from aotc.packaging.program import Dispatch, Program, TensorSpec, Variant
 from aotc.packaging.reader import open_bundle, read_program
 from aotc.vm.disassembler import disassemble
 
@@ -65,6 +65,18 @@ def _print_variant(variant: Variant) -> None:
             for index, each in enumerate(variant.dispatches)
         ),
     )
+    _print_placement(variant)
+
+
+def _print_placement(variant: Variant) -> None:
+    for each in variant.dispatches:
+        if estimates := variant.executables[each.executable].estimates:
+            figures = ", ".join(f"{value:,} {name.replace('_', ' ')}" for name, value in estimates.items())
+            say()
+            say(f"{each.name}, as its device's compiler estimates it (not measured): {figures}")
+    if variant.fallbacks:
+        say()
+        print_table(["node", "on the CPU because"], map(list, variant.fallbacks.items()))
 
 
 def _nodes_text(nodes: tuple[str, ...]) -> str:
@@ -102,6 +114,12 @@ def _tensor_json(spec: TensorSpec) -> dict[str, Any]:
     return described
 
 
+def _dispatch_json(dispatch: Dispatch, variant: Variant) -> dict[str, Any]:
+    executable = variant.executables[dispatch.executable]
+    described: dict[str, Any] = {"name": dispatch.name, "device": executable.device, "nodes": dispatch.nodes}
+    return described | ({"estimates": executable.estimates} if executable.estimates else {})
+
+
 def _variant_json(variant: Variant, with_bytecode: bool) -> dict[str, Any]:
     described = {
         "target": variant.target,
@@ -111,10 +129,9 @@ def _variant_json(variant: Variant, with_bytecode: bool) -> dict[str, Any]:
         "weight_bytes": _weight_bytes(variant),
         "arena_bytes": arena_bytes(variant),
         "scratch_bytes": variant.scratch_bytes,
+        "stack_bytes": variant.stack_bytes,
         "allocates": variant.bytecode.allocates,
-        "dispatches": [
-            {"name": each.name, "device": variant.executables[each.executable].device, "nodes": each.nodes}
-            for each in variant.dispatches
-        ],
+        "dispatches": [_dispatch_json(each, variant) for each in variant.dispatches],
+        "fallbacks": variant.fallbacks,
     }
     return described | ({"bytecode": disassemble(variant.bytecode).splitlines()} if with_bytecode else {})

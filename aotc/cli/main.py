@@ -12,9 +12,12 @@ from aotc.cli.bench import bench
 from aotc.cli.check import check
 from aotc.cli.compile import compile
 from aotc.cli.display import printable
+from aotc.cli.export import export
 from aotc.cli.inspect import inspect
 from aotc.cli.run import run
+from aotc.cli.runtime import runtime
 from aotc.cli.targets import targets
+from aotc.cli.tune import tune
 from aotc.errors import Error, InternalError
 
 _INTERRUPTED = 130  # what a shell reports for a process that SIGINT ended
@@ -45,7 +48,7 @@ def _explain(error: Exception) -> str:
 
 @click.group(
     cls=_Commands,
-    commands=[bench, check, compile, inspect, run, targets],
+    commands=[bench, check, compile, export, inspect, run, runtime, targets, tune],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(__version__, message="aotc %(version)s")

@@ -1,5 +1,7 @@
 """The flags that several commands share, and how their values are spelled."""
 
+import functools
+import math
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -54,6 +56,22 @@ def _names(_context: click.Context, _parameter: click.Parameter, texts: Sequence
     return [name.replace(r"\,", ",") for text in texts for name in re.split(r"(?<!\\),", text)]
 
 
+def _byte_count(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    units = {"": 1, "B": 1, "K": 2**10, "KiB": 2**10, "kB": 10**3, "M": 2**20, "MiB": 2**20, "MB": 10**6}
+    match = re.fullmatch(r"([0-9]{1,19}) ?([A-Za-z]*)", text)
+    if not match or match[2] not in units:
+        raise click.BadParameter(f"{text!r} is not a size such as 61440, 60KiB or 2MiB")
+    return int(match[1]) * units[match[2]]
+
+
+def _duration(_context: click.Context, _option: click.Parameter, seconds: float) -> float:
+    if not 0 <= seconds < math.inf:
+        raise click.BadParameter("it must be a finite number, 0 or more")
+    return seconds
+
+
 def check_destination(destination: Path, sources: Iterable[Path]) -> None:
     """Refuses, before any slow work, an output file that cannot be written or would replace what is being read."""
     if destination.is_dir():
@@ -94,6 +112,19 @@ outputs = click.option(
     callback=_names,
     help="The tensors to compute, in place of the model's own outputs.",
 )
+max_arena = click.option(
+    "--max-arena",
+    metavar="BYTES",
+    callback=_byte_count,
+    help="Fail, and write nothing, if the arena for one thread is larger than this, such as 61440 or 60KiB.",
+)
+winograd = click.option(
+    "--no-winograd",
+    "winograd",
+    flag_value=False,
+    default=True,
+    help="Compute 3 x 3 convolutions directly: slower, but a few bits more precise.",
+)
 inputs = click.option(
     "--input",
     "inputs",
@@ -102,6 +133,7 @@ inputs = click.option(
     help="An .npz file of inputs by name, or the .npy file of one input. Without any, inputs are seeded values.",
 )
 threads = click.option("--threads", type=int, metavar="N", help="How many threads run. The default is one a CPU.")
+seconds = functools.partial(click.option, "--seconds", type=float, show_default=True, metavar="S", callback=_duration)
 seed = click.option(
     "--seed",
     type=click.IntRange(min=0),

@@ -6,10 +6,10 @@ import click
 import numpy as np
 
 from aotc import dtypes
-from aotc.api import load
 from aotc.cli import options
 from aotc.cli.display import print_table, say, shape_text
 from aotc.cli.inputs import Shapes, gather_inputs
+from aotc.cli.sessions import open_session
 from aotc.cli.tensor_files import parse_source, write_arrays
 from aotc.dtypes import Array
 
@@ -24,8 +24,8 @@ _VALUES_SHOWN = 10
 @options.threads
 @options.seed
 def run(bundle: Path, inputs: list[str], output: Path | None, shapes: Shapes, threads: int | None, seed: int) -> None:
-    """Run a bundle and show its outputs."""
-    session = load(bundle, threads=threads, seed=seed)
+    """Run a bundle and show its outputs. One for another CPU runs under QEMU."""
+    session = open_session(bundle, threads, seed)
     if output is not None:
         names = [spec.name for spec in session.inputs]
         options.check_destination(output, [bundle, *(parse_source(text, names).path for text in inputs)])

@@ -25,6 +25,12 @@ def compile_object(source: Path, target: Target) -> Path:
     return _compile(source, target, "-c", ".o")
 
 
+def largest_frame(objects: Sequence[Path]) -> int | None:
+    """The most stack that one function of these objects takes, or None if some function's is not fixed."""
+    rows = [line.split("\t") for each in objects for line in each.with_suffix(".su").read_text().splitlines()]
+    return max(int(size) for *_, size, _ in rows) if all(kind == "static" for *_, kind in rows) else None
+
+
 def compile_assembly(source: Path, target: Target) -> str:
     return _compile(source, target, "-S", ".s").read_text()
 
@@ -33,7 +39,8 @@ def _compile(source: Path, target: Target, mode: str, suffix: str) -> Path:
     output = source.with_suffix(suffix)
     machine = ("-target", target.triple, f"-mcpu={target.cpu}")
     options = (word for option in target.llvm_options for word in ("-mllvm", option))
-    toolchain.cc(*_FLAGS, *machine, *options, mode, source.name, "-o", output.name, cwd=source.parent)
+    frames = ("-Xclang", "-stack-usage-file", "-Xclang", source.with_suffix(".su").absolute())
+    toolchain.cc(*_FLAGS, *machine, *frames, *options, mode, source.name, "-o", output.name, cwd=source.parent)
     return output
 
 

@@ -1,6 +1,7 @@
 """What a bundle holds, as plain data: the compiler's product, and the reader's."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from aotc.dtypes import Array, DType
 from aotc.vm.instructions import Bytecode
@@ -40,6 +41,8 @@ class Executable:
     device: str
     image: bytes
     entries: tuple[int, ...]
+    estimates: Mapping[str, int] = field(default_factory=dict)
+    """Figures from the device's own compiler, by name."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,10 @@ class Variant:
     dispatches: tuple[Dispatch, ...] = ()
     weights: tuple[Array, ...] = ()
     flush_denormals: bool = True
+    stack_bytes: int | None = None
+    """The largest frame of a CPU kernel, where it is known."""
+    fallbacks: Mapping[str, str] = field(default_factory=dict)
+    """Why each of these nodes runs on the CPU, although the target has an accelerator."""
 
 
 @dataclass(frozen=True, eq=False)

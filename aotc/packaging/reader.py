@@ -96,6 +96,12 @@ def _tensor(tensor: Any) -> TensorSpec:
     return TensorSpec(tensor.name.decode(), dtype, shape, _optional(tensor.maxBytes), quantization)
 
 
+def _executable(executable: Any, code: Array) -> Executable:
+    image = _slice(code, executable.image).tobytes()
+    estimates = {each.name.decode(): each.value for each in executable.estimates or ()}
+    return Executable(executable.device.decode(), image, _integers(executable.entries), estimates)
+
+
 def _variant(variant: Any, code: Array, weights: Array) -> Variant:
     return Variant(
         target=variant.target.decode(),
@@ -111,14 +117,13 @@ def _variant(variant: Any, code: Array, weights: Array) -> Variant:
         ),
         arena_bytes=variant.arenaBytes,
         scratch_bytes=variant.scratchBytes,
-        executables=tuple(
-            Executable(each.device.decode(), _slice(code, each.image).tobytes(), _integers(each.entries))
-            for each in variant.executables or ()
-        ),
+        executables=tuple(_executable(each, code) for each in variant.executables or ()),
         dispatches=tuple(
             Dispatch(each.name.decode(), each.executable, each.entry, _strings(each.nodes), each.flops, each.bytesMoved)
             for each in variant.dispatches or ()
         ),
         weights=tuple(_slice(weights, where) for where in variant.weights or ()),
+        fallbacks={each.node.decode(): each.reason.decode() for each in variant.fallbacks or ()},
         flush_denormals=variant.flushDenormals,
+        stack_bytes=_optional(variant.stackBytes),
     )

@@ -17,8 +17,9 @@ from aotc.packaging.pool import Pool
 from aotc.packaging.program import Dispatch, Executable, FreeDim, Program, TensorSpec, Variant
 
 
-def write_bundle(program: Program) -> Bundle:
-    code, weights = Pool(), Pool()
+def write_bundle(program: Program, image_alignment: int = format.ALIGNMENT) -> Bundle:
+    """Images are aligned from the start of the code section."""
+    code, weights = Pool(image_alignment), Pool()
     metadata = _metadata(program, code, weights)
     code_offset = format.align(format.HEADER.size + len(metadata))
     weights_offset = code_offset + code.size
@@ -105,6 +106,8 @@ def _variant(variant: Variant, code: Pool, weights: Pool) -> Any:
         arenaBytes=variant.arena_bytes,
         scratchBytes=variant.scratch_bytes,
         flushDenormals=variant.flush_denormals,
+        stackBytes=format.ABSENT if variant.stack_bytes is None else variant.stack_bytes,
+        fallbacks=[_table(schema.FallbackT, node=node, reason=why) for node, why in variant.fallbacks.items()] or None,
         executables=[_executable(executable, code) for executable in variant.executables],
         dispatches=[_dispatch(dispatch) for dispatch in variant.dispatches],
         weights=[_range(weights, array) for array in variant.weights],
@@ -113,7 +116,14 @@ def _variant(variant: Variant, code: Pool, weights: Pool) -> Any:
 
 def _executable(executable: Executable, code: Pool) -> Any:
     image = _range(code, np.frombuffer(executable.image, np.uint8))
-    return _table(schema.ExecutableT, device=executable.device, image=image, entries=executable.entries)
+    estimates = [_table(schema.EstimateT, name=name, value=value) for name, value in executable.estimates.items()]
+    return _table(
+        schema.ExecutableT,
+        device=executable.device,
+        image=image,
+        entries=executable.entries,
+        estimates=estimates or None,
+    )
 
 
 def _dispatch(dispatch: Dispatch) -> Any:

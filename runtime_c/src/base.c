@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "platform.h"
+#include "scalars.h"
 
 static void append_char(aotc_error *error, size_t *length, char c) {
   if (*length + 1 < sizeof error->message) error->message[(*length)++] = c;
@@ -11,8 +12,11 @@ static void append_char(aotc_error *error, size_t *length, char c) {
 static void append_number(aotc_error *error, size_t *length, uint64_t value) {
   char digits[20];
   size_t count = 0;
-  do digits[count++] = (char)('0' + value % 10);
-  while (value /= 10);
+  do {
+    uint64_t digit;
+    value = aotc_divide(value, 10, &digit);
+    digits[count++] = (char)('0' + digit);
+  } while (value);
   while (count) append_char(error, length, digits[--count]);
 }
 
@@ -29,7 +33,7 @@ static void append_formatted(aotc_error *error, const char *format, va_list valu
     } else {
       long long value = va_arg(values, long long);
       if (value < 0) append_char(error, &length, '-');
-      append_number(error, &length, value < 0 ? 0 - (uint64_t)value : (uint64_t)value);
+      append_number(error, &length, aotc_magnitude(value));
       format += 2;
     }
   }
@@ -54,9 +58,15 @@ void aotc_append(aotc_error *error, const char *format, ...) {
   va_end(values);
 }
 
+#ifdef AOTC_TERSE
+aotc_status aotc_fail_damaged_tersely(aotc_error *error) {
+  return aotc_fail(error, AOTC_BAD_BUNDLE, "the bundle is damaged");
+}
+#else
 aotc_status aotc_fail_damaged(aotc_error *error, const char *reason) {
   return aotc_fail(error, AOTC_BAD_BUNDLE, "the bundle is damaged: %s; copy or compile it again", reason);
 }
+#endif
 
 size_t aotc_string_length(const char *text) {
   size_t length = 0;

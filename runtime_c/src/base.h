@@ -31,7 +31,17 @@ void *memset(void *target, int value, size_t bytes);
 // Sets the message and returns `status`. Formats know only %s, %zu and %lld. `error` may be NULL.
 aotc_status aotc_fail(aotc_error *error, aotc_status status, const char *format, ...) AOTC_FORMAT(3);
 void aotc_append(aotc_error *error, const char *format, ...) AOTC_FORMAT(2);
+
+// Flash is scarce, so firmware is built with AOTC_TERSE. Its messages give no advice, and do not say which part of a
+// bundle is damaged.
+#ifdef AOTC_TERSE
+#define AOTC_ADVICE(text) ""
+#define aotc_fail_damaged(error, reason) aotc_fail_damaged_tersely(error)
+aotc_status aotc_fail_damaged_tersely(aotc_error *error);
+#else
+#define AOTC_ADVICE(text) text
 aotc_status aotc_fail_damaged(aotc_error *error, const char *reason);
+#endif
 
 size_t aotc_string_length(const char *text);
 bool aotc_same_string(const char *left, const char *right);

@@ -12,7 +12,7 @@ static void absorb_free_neighbours(size_t *chunk) {
   for (size_t next; (next = *after(chunk, *chunk)) && !(next & IN_USE);) *chunk += next;
 }
 
-static void *allocate(void *first_chunk, size_t bytes) {
+static void *take_chunk(void *first_chunk, size_t bytes) {
   size_t needed = aotc_size_align(aotc_size_add(bytes, sizeof(size_t)));
   for (size_t *chunk = first_chunk; chunk && *chunk; chunk = after(chunk, *chunk)) {
     if (*chunk & IN_USE) continue;
@@ -25,7 +25,7 @@ static void *allocate(void *first_chunk, size_t bytes) {
   return NULL;
 }
 
-static void release(void *first_chunk, void *memory) {
+static void free_chunk(void *first_chunk, void *memory) {
   (void)first_chunk;
   ((size_t *)memory)[-1] -= IN_USE;
 }
@@ -38,5 +38,5 @@ aotc_allocator aotc_fixed_allocator(void *memory, size_t bytes) {
     *chunk = (bytes - skipped) / AOTC_ALIGNMENT * AOTC_ALIGNMENT;
     *after(chunk, *chunk) = 0;
   }
-  return (aotc_allocator){allocate, release, chunk};
+  return (aotc_allocator){take_chunk, free_chunk, chunk};
 }

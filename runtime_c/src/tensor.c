@@ -3,7 +3,7 @@
 #define FREE (-1)
 
 static const struct {
-  char name[16];
+  const char *name;
   uint8_t bytes;
 } TYPES[] = {
     [AOTC_BOOL] = {"bool", 1},

@@ -8,7 +8,7 @@ import pytest
 
 from aotc import toolchain
 from aotc.packaging.generated.schema import ElementType
-from aotc.runtime.build import c_sources, source_directory
+from aotc.runtime.build import c_sources, core_sources, source_directory
 from aotc.runtime.library import runtime
 from tests.support.bundles import counter
 
@@ -36,15 +36,21 @@ def test_the_api_under_sanitizers(sanitizers, tmp_path):
     assert (result.returncode, result.stderr) == (0, "")
 
 
+def test_random_files_and_allocations_under_sanitizers(tmp_path):
+    flag = "-fsanitize=address,undefined"
+    sources = Path(__file__).with_name("random_test.c"), source_directory() / "runner/npy.c", *c_sources()
+    command = *FLAGS, flag, "-fno-sanitize-recover=all", "-pthread", *sources, "-o", "test"
+    subprocess.run([sanitizing_compiler(flag, tmp_path), *command], cwd=tmp_path, check=True)
+    subprocess.run([tmp_path / "test"], check=True)
+
+
 def test_the_core_needs_no_operating_system(tmp_path):
-    root = source_directory() / "src"
-    core = [*root.glob("*.c"), root / "drivers/cpu.c"]
-    (tmp_path / "core.c").write_text("".join(f'#include "{path}"\n' for path in core))
+    (tmp_path / "core.c").write_text("".join(f'#include "{path}"\n' for path in core_sources()))
     target = "-target", "thumb-freestanding-eabihf", "-mcpu=cortex_m55+mve_fp"
     toolchain.cc(*FLAGS, *target, "-Os", "-c", "core.c", "-o", "core.o", cwd=tmp_path)
     with pytest.raises(toolchain.ToolchainError) as caught:
         toolchain.ld("--error-limit=0", "core.o", cwd=tmp_path)
-    needed = set(re.findall(r"undefined symbol: (?!__aeabi_|mem)(\w+)", str(caught.value)))
+    needed = set(re.findall(r"undefined symbol: (?!__aeabi_mem|mem)(\w+)", str(caught.value)))
     assert needed == {"aotc_this_platform", "aotc_cpu_has"}
 
 

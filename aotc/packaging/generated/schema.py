@@ -503,6 +503,82 @@ class MessageT(object):
         return message
 
 
+class Estimate(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = Estimate()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsEstimate(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    # Estimate
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+    # Estimate
+    def Name(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.String(o + self._tab.Pos)
+        return None
+
+    # Estimate
+    def Value(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint64Flags, o + self._tab.Pos)
+        return 0
+
+def EstimateStart(builder): builder.StartObject(2)
+def EstimateAddName(builder, name): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
+def EstimateAddValue(builder, value): builder.PrependUint64Slot(1, value, 0)
+def EstimateEnd(builder): return builder.EndObject()
+
+
+class EstimateT(object):
+
+    # EstimateT
+    def __init__(self):
+        self.name = None  # type: str
+        self.value = 0  # type: int
+
+    @classmethod
+    def InitFromBuf(cls, buf, pos):
+        estimate = Estimate()
+        estimate.Init(buf, pos)
+        return cls.InitFromObj(estimate)
+
+    @classmethod
+    def InitFromObj(cls, estimate):
+        x = EstimateT()
+        x._UnPack(estimate)
+        return x
+
+    # EstimateT
+    def _UnPack(self, estimate):
+        if estimate is None:
+            return
+        self.name = estimate.Name()
+        self.value = estimate.Value()
+
+    # EstimateT
+    def Pack(self, builder):
+        if self.name is not None:
+            name = builder.CreateString(self.name)
+        EstimateStart(builder)
+        if self.name is not None:
+            EstimateAddName(builder, name)
+        EstimateAddValue(builder, self.value)
+        estimate = EstimateEnd(builder)
+        return estimate
+
+
 class Executable(object):
     __slots__ = ['_tab']
 
@@ -565,11 +641,37 @@ class Executable(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(8))
         return o == 0
 
-def ExecutableStart(builder): builder.StartObject(3)
+    # Executable
+    def Estimates(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
+        if o != 0:
+            x = self._tab.Vector(o)
+            x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
+            x = self._tab.Indirect(x)
+            obj = Estimate()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
+    # Executable
+    def EstimatesLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Executable
+    def EstimatesIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
+        return o == 0
+
+def ExecutableStart(builder): builder.StartObject(4)
 def ExecutableAddDevice(builder, device): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(device), 0)
 def ExecutableAddImage(builder, image): builder.PrependStructSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(image), 0)
 def ExecutableAddEntries(builder, entries): builder.PrependUOffsetTRelativeSlot(2, flatbuffers.number_types.UOffsetTFlags.py_type(entries), 0)
 def ExecutableStartEntriesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
+def ExecutableAddEstimates(builder, estimates): builder.PrependUOffsetTRelativeSlot(3, flatbuffers.number_types.UOffsetTFlags.py_type(estimates), 0)
+def ExecutableStartEstimatesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def ExecutableEnd(builder): return builder.EndObject()
 
 try:
@@ -584,6 +686,7 @@ class ExecutableT(object):
         self.device = None  # type: str
         self.image = None  # type: Optional[RangeT]
         self.entries = None  # type: List[int]
+        self.estimates = None  # type: List[EstimateT]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -611,6 +714,14 @@ class ExecutableT(object):
                     self.entries.append(executable.Entries(i))
             else:
                 self.entries = executable.EntriesAsNumpy()
+        if not executable.EstimatesIsNone():
+            self.estimates = []
+            for i in range(executable.EstimatesLength()):
+                if executable.Estimates(i) is None:
+                    self.estimates.append(None)
+                else:
+                    estimate_ = EstimateT.InitFromObj(executable.Estimates(i))
+                    self.estimates.append(estimate_)
 
     # ExecutableT
     def Pack(self, builder):
@@ -624,6 +735,14 @@ class ExecutableT(object):
                 for i in reversed(range(len(self.entries))):
                     builder.PrependUint32(self.entries[i])
                 entries = builder.EndVector()
+        if self.estimates is not None:
+            estimateslist = []
+            for i in range(len(self.estimates)):
+                estimateslist.append(self.estimates[i].Pack(builder))
+            ExecutableStartEstimatesVector(builder, len(self.estimates))
+            for i in reversed(range(len(self.estimates))):
+                builder.PrependUOffsetTRelative(estimateslist[i])
+            estimates = builder.EndVector()
         ExecutableStart(builder)
         if self.device is not None:
             ExecutableAddDevice(builder, device)
@@ -632,6 +751,8 @@ class ExecutableT(object):
             ExecutableAddImage(builder, image)
         if self.entries is not None:
             ExecutableAddEntries(builder, entries)
+        if self.estimates is not None:
+            ExecutableAddEstimates(builder, estimates)
         executable = ExecutableEnd(builder)
         return executable
 
@@ -784,6 +905,85 @@ class DispatchT(object):
         DispatchAddBytesMoved(builder, self.bytesMoved)
         dispatch = DispatchEnd(builder)
         return dispatch
+
+
+class Fallback(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = Fallback()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsFallback(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    # Fallback
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+    # Fallback
+    def Node(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.String(o + self._tab.Pos)
+        return None
+
+    # Fallback
+    def Reason(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            return self._tab.String(o + self._tab.Pos)
+        return None
+
+def FallbackStart(builder): builder.StartObject(2)
+def FallbackAddNode(builder, node): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(node), 0)
+def FallbackAddReason(builder, reason): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(reason), 0)
+def FallbackEnd(builder): return builder.EndObject()
+
+
+class FallbackT(object):
+
+    # FallbackT
+    def __init__(self):
+        self.node = None  # type: str
+        self.reason = None  # type: str
+
+    @classmethod
+    def InitFromBuf(cls, buf, pos):
+        fallback = Fallback()
+        fallback.Init(buf, pos)
+        return cls.InitFromObj(fallback)
+
+    @classmethod
+    def InitFromObj(cls, fallback):
+        x = FallbackT()
+        x._UnPack(fallback)
+        return x
+
+    # FallbackT
+    def _UnPack(self, fallback):
+        if fallback is None:
+            return
+        self.node = fallback.Node()
+        self.reason = fallback.Reason()
+
+    # FallbackT
+    def Pack(self, builder):
+        if self.node is not None:
+            node = builder.CreateString(self.node)
+        if self.reason is not None:
+            reason = builder.CreateString(self.reason)
+        FallbackStart(builder)
+        if self.node is not None:
+            FallbackAddNode(builder, node)
+        if self.reason is not None:
+            FallbackAddReason(builder, reason)
+        fallback = FallbackEnd(builder)
+        return fallback
 
 
 class Variant(object):
@@ -1029,7 +1229,38 @@ class Variant(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(32))
         return o == 0
 
-def VariantStart(builder): builder.StartObject(15)
+    # Variant
+    def StackBytes(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(34))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Int64Flags, o + self._tab.Pos)
+        return -1
+
+    # Variant
+    def Fallbacks(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(36))
+        if o != 0:
+            x = self._tab.Vector(o)
+            x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
+            x = self._tab.Indirect(x)
+            obj = Fallback()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
+    # Variant
+    def FallbacksLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(36))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Variant
+    def FallbacksIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(36))
+        return o == 0
+
+def VariantStart(builder): builder.StartObject(17)
 def VariantAddTarget(builder, target): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(target), 0)
 def VariantAddArchitecture(builder, architecture): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(architecture), 0)
 def VariantAddFeatures(builder, features): builder.PrependUOffsetTRelativeSlot(2, flatbuffers.number_types.UOffsetTFlags.py_type(features), 0)
@@ -1052,6 +1283,9 @@ def VariantAddDispatches(builder, dispatches): builder.PrependUOffsetTRelativeSl
 def VariantStartDispatchesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def VariantAddWeights(builder, weights): builder.PrependUOffsetTRelativeSlot(14, flatbuffers.number_types.UOffsetTFlags.py_type(weights), 0)
 def VariantStartWeightsVector(builder, numElems): return builder.StartVector(16, numElems, 8)
+def VariantAddStackBytes(builder, stackBytes): builder.PrependInt64Slot(15, stackBytes, -1)
+def VariantAddFallbacks(builder, fallbacks): builder.PrependUOffsetTRelativeSlot(16, flatbuffers.number_types.UOffsetTFlags.py_type(fallbacks), 0)
+def VariantStartFallbacksVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def VariantEnd(builder): return builder.EndObject()
 
 try:
@@ -1078,6 +1312,8 @@ class VariantT(object):
         self.executables = None  # type: List[ExecutableT]
         self.dispatches = None  # type: List[DispatchT]
         self.weights = None  # type: List[RangeT]
+        self.stackBytes = -1  # type: int
+        self.fallbacks = None  # type: List[FallbackT]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -1153,6 +1389,15 @@ class VariantT(object):
                 else:
                     range_ = RangeT.InitFromObj(variant.Weights(i))
                     self.weights.append(range_)
+        self.stackBytes = variant.StackBytes()
+        if not variant.FallbacksIsNone():
+            self.fallbacks = []
+            for i in range(variant.FallbacksLength()):
+                if variant.Fallbacks(i) is None:
+                    self.fallbacks.append(None)
+                else:
+                    fallback_ = FallbackT.InitFromObj(variant.Fallbacks(i))
+                    self.fallbacks.append(fallback_)
 
     # VariantT
     def Pack(self, builder):
@@ -1213,6 +1458,14 @@ class VariantT(object):
             for i in reversed(range(len(self.weights))):
                 self.weights[i].Pack(builder)
             weights = builder.EndVector()
+        if self.fallbacks is not None:
+            fallbackslist = []
+            for i in range(len(self.fallbacks)):
+                fallbackslist.append(self.fallbacks[i].Pack(builder))
+            VariantStartFallbacksVector(builder, len(self.fallbacks))
+            for i in reversed(range(len(self.fallbacks))):
+                builder.PrependUOffsetTRelative(fallbackslist[i])
+            fallbacks = builder.EndVector()
         VariantStart(builder)
         if self.target is not None:
             VariantAddTarget(builder, target)
@@ -1238,6 +1491,9 @@ class VariantT(object):
             VariantAddDispatches(builder, dispatches)
         if self.weights is not None:
             VariantAddWeights(builder, weights)
+        VariantAddStackBytes(builder, self.stackBytes)
+        if self.fallbacks is not None:
+            VariantAddFallbacks(builder, fallbacks)
         variant = VariantEnd(builder)
         return variant
 

@@ -1,0 +1,51 @@
+"""What a compiled model takes on a microcontroller, and whether its arena is within a limit."""
+
+from collections.abc import Iterator, Sequence
+
+from aotc.cli.display import arena_bytes
+from aotc.errors import Error
+from aotc.packaging.bundle import Bundle
+from aotc.packaging.format import HEADER, Header
+from aotc.packaging.program import FreeDim, Program, TensorSpec, Variant
+from aotc.runtime.footprint import RUNTIME_STACK_BYTES, state_bytes
+
+_BOUND_THEM = "pin its free dimensions with --shape, or limit them with --bound"
+
+
+def check_arena(variants: Sequence[Variant], limit: int) -> None:
+    for variant in variants:
+        if variant.bytecode.allocates:
+            raise Error(f"--max-arena cannot hold, as the model has tensors of unbounded size; {_BOUND_THEM}")
+        if (needed := arena_bytes(variant)) > limit:
+            raise Error(
+                f"the arena for {variant.target} needs {needed:,} bytes, which is {needed - limit:,} more than "
+                "--max-arena allows; use smaller shapes, a quantised model or a higher limit"
+            )
+
+
+def footprint_lines(bundle: Bundle, program: Program, variant: Variant) -> Iterator[tuple[str, str]]:
+    """Labels and their texts. The figures are exact, in bytes."""
+    header = Header(*HEADER.unpack_from(bundle.data))
+    flash = {"code and metadata": header.weights_offset, "weights": header.size - header.weights_offset}
+    yield "flash", _sum_text(flash)
+    ram = {"arena": arena_bytes(variant), "runtime state": state_bytes(variant, len(program.outputs))}
+    tensors = [_largest_bytes(spec) for spec in (*program.inputs, *program.outputs)]
+    if variant.bytecode.allocates or None in tensors:
+        yield "RAM", f"{_sum_text(ram)}, and tensors of unbounded size; {_BOUND_THEM}"
+    else:
+        yield "RAM", _sum_text(ram | {"inputs and outputs": sum(size or 0 for size in tensors)})
+    if (stack := variant.stack_bytes) is not None:
+        yield "stack", f"{stack:,} B in the deepest kernel; keep {RUNTIME_STACK_BYTES:,} more for the runtime"
+
+
+def _sum_text(parts: dict[str, int]) -> str:
+    return f"{sum(parts.values()):,} B = " + " + ".join(f"{size:,} {name}" for name, size in parts.items())
+
+
+def _largest_bytes(spec: TensorSpec) -> int | None:
+    size = spec.dtype.itemsize
+    for dim in spec.shape:
+        if isinstance(dim, FreeDim):
+            return spec.max_bytes
+        size *= dim
+    return size

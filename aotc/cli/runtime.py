@@ -1,0 +1,26 @@
+"""`aotc runtime`: the C runtime, built for a target."""
+
+from pathlib import Path
+
+import click
+
+from aotc.cli import options
+from aotc.cli.display import note, say, size_text
+from aotc.compiler.targets import find_target
+from aotc.runtime import cpu_has, host_architecture
+from aotc.runtime.kit import write_kit
+
+
+@click.command()
+@click.option("--target", default="host", metavar="NAME", help="A name from `aotc targets`. The default is host.")
+@click.option("-o", "--output", type=options.PATH, required=True, metavar="DIR", help="The directory to write to.")
+def runtime(target: str, output: Path) -> None:
+    """Build the C runtime and the runner for a target.
+
+    DIR gets libaotc.a, aotc.h, files for CMake and pkg-config, and aotc-run, which runs a bundle on .npy files.
+    """
+    found = find_target(target, host_architecture(), cpu_has)
+    if not found.is_bare_metal:
+        note(f"Building for {found.architecture}. The first time takes over a minute, to build a C library.")
+    for path in write_kit(found, output):
+        say(f"Wrote {path} ({size_text(path.stat().st_size)})")

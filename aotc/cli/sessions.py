@@ -1,0 +1,15 @@
+"""Loads a bundle for a command, and says so when it will be emulated."""
+
+from pathlib import Path
+
+from aotc.cli.display import note
+from aotc.packaging.bundle import Bundle
+from aotc.runtime import Session
+from aotc.runtime.emulation import EmulatedSession, load_anywhere
+
+
+def open_session(bundle: Bundle | Path, threads: int | None, seed: int) -> Session | EmulatedSession:
+    session = load_anywhere(bundle, threads=threads, seed=seed)
+    if isinstance(session, EmulatedSession):
+        note(f"This machine is no {session.target}, so the model runs under QEMU, on one thread.")
+    return session

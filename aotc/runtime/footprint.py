@@ -1,0 +1,33 @@
+"""The RAM that a variant takes on a microcontroller, where all of it is set aside before the program starts."""
+
+from aotc.packaging.format import align
+from aotc.packaging.program import Variant
+from aotc.vm.decoder import decode
+from aotc.vm.instructions import Bytecode, Operand
+
+RUNTIME_STACK_BYTES = 1024
+"""The most stack that the runtime and the arithmetic routines which kernels call add to a kernel's own."""
+
+# The sizes of the runtime's structs on a 32-bit CPU. A test holds the sum to what the runtime takes under QEMU.
+_WORD, _SCALAR, _BUFFER = 4, 8, 8
+_BUNDLE, _EXECUTABLE, _KERNEL, _SESSION = 204, 12, 8, 200
+
+
+def state_bytes(variant: Variant, outputs: int) -> int:
+    """What `aotc_fixed_allocator` needs for the bundle and for one session that is given its arena."""
+    code = variant.bytecode
+    buffers, scalars = _longest_list(code, Operand.BUFFERS), _longest_list(code, Operand.SCALARS)
+    session = (
+        _SESSION
+        + (scalars + code.scalar_registers) * _SCALAR
+        + 2 * (buffers + buffers % 2) * _WORD
+        + code.buffer_registers * _BUFFER
+        + outputs
+    )
+    tables = len(variant.executables) * _EXECUTABLE + len(variant.dispatches) * _KERNEL
+    return align(_WORD) + sum(align(size + _WORD) for size in (_BUNDLE, tables, session) if size)
+
+
+def _longest_list(code: Bytecode, kind: Operand) -> int:
+    lists = (each for _, op, given in decode(code) for has, each in zip(op.operands, given, strict=True) if has is kind)
+    return max(map(len, lists), default=0)
