@@ -96,7 +96,7 @@ def _name_dimensions(model: onnx.ModelProto) -> dict[str, str]:
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     """Hide PyTorch's notes on its own internals and optional packages, which our users can do nothing about."""
-    loggers = {logger: logger.level for logger in map(logging.getLogger, ("torch.onnx", "torch.export"))}
+    loggers = {logger: logger.level for logger in map(logging.getLogger, ("torch.onnx", "torch.export", "onnx_ir"))}
     try:
         for logger in loggers:
             logger.setLevel(logging.ERROR)

@@ -87,6 +87,24 @@ def test_the_backend_compiles_dynamic_shapes_once(compilations):
     assert len(compilations) == 1
 
 
+@pytest.mark.parametrize("settings", [{}, {"norm_first": True, "activation": "gelu"}])
+def test_the_backend_takes_the_fused_encoder_layer(settings):
+    model, x = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, **settings).eval(), torch.randn(2, 5, 16)
+    masks = {"src_key_padding_mask": torch.arange(5) >= torch.tensor([[3], [5]])} if settings else {}
+    assert_close(torch.compile(model, backend="aotc")(x, **masks), model(x, **masks))
+
+
+def test_the_backend_takes_fused_attention():
+    model, x = nn.MultiheadAttention(16, 2, batch_first=True).eval(), torch.randn(2, 5, 16)
+    mask = torch.ones(5, 5, dtype=torch.bool).triu(1)
+    got = torch.compile(model, backend="aotc")(x, x, x, attn_mask=mask)
+    torch.testing.assert_close(got, model(x, x, x, attn_mask=mask))
+
+
+def test_the_backend_takes_a_graph_without_inputs():
+    assert_close(torch.compile(lambda: torch.ones(2) * 3, backend="aotc")(), [3, 3])
+
+
 def test_the_backend_sees_changed_weights(compilations):
     model, x = nn.Linear(4, 3), torch.randn(2, 4)
     compiled = torch.compile(model, backend="aotc")

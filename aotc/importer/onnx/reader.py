@@ -10,7 +10,7 @@ from aotc.errors import ModelError
 _IMPOSTORS = {
     b"version https://git-lfs": "it is a Git LFS pointer; fetch the real file with `git lfs pull`",
     b"<": "it is a web page; download the file itself, not the page that shows it",
-    b"pk\x03\x04": "it is a zip archive, such as a PyTorch checkpoint; export the model to ONNX or with torch.export first",
+    b"pk\x03\x04": "it is a zip archive, such as a PyTorch checkpoint; export the model to ONNX or .pt2 first",
 }
 
 

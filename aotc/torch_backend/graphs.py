@@ -1,4 +1,4 @@
-"""The backend behind `torch.compile(model, backend="aotc")`, for inference on the CPU."""
+"""Compiles and runs the graphs that Dynamo captures."""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -12,10 +12,12 @@ from aotc.dtypes import Array
 from aotc.errors import UnsupportedError
 from aotc.importer.pytorch import root_cause
 from aotc.runtime import Session
+from aotc.torch_backend.fused import spell_out
 
 
 def compile_graph(module: torch.fx.GraphModule, example_inputs: Sequence[object]) -> "_CompiledGraph":
     """The entry point. Compiling waits for the first call, where the weights are real and a refusal is not wrapped."""
+    spell_out(module)
     return _CompiledGraph(module)
 
 
@@ -79,7 +81,9 @@ class _CompiledGraph:
         ]
         try:
             with torch.no_grad():
-                return torch.export.export(bound.eval(), (examples,), dynamic_shapes=(dynamic,))
+                return torch.export.export(
+                    bound.eval(), tuple(examples), dynamic_shapes=(tuple(dynamic),) if dynamic else None
+                )
         except Exception as error:  # Its exceptions have no common base.
             raise UnsupportedError(f"PyTorch cannot export this part of the model: {root_cause(error)}") from error
 
@@ -102,7 +106,7 @@ class _BoundGraph(torch.nn.Module):  # type: ignore[misc]
         for place, weight in weights.items():
             self.register_buffer(self.weight_names[place], weight)
 
-    def forward(self, tensors: Sequence[torch.Tensor]) -> Any:
+    def forward(self, *tensors: torch.Tensor) -> Any:
         arguments = {**self.numbers, **dict(zip(self.inputs, tensors, strict=True))}
         arguments |= {place: self.get_buffer(name) for place, name in self.weight_names.items()}
         arguments |= {place: arguments[owner].shape[axis] for place, (owner, axis) in self.sizes.items()}

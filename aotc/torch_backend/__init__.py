@@ -1,0 +1,1 @@
+"""The backend behind `torch.compile(model, backend="aotc")`, for inference on the CPU."""
