@@ -1,0 +1,84 @@
+"""What the Ethos-U55 and U65 cannot do, by Vela's list of the constraints on TOSA operators."""
+
+import math
+
+import numpy as np
+
+from aotc.dtypes import I8, U8, Array
+from aotc.hal.ethos_u.layers import Slide, Windows
+from aotc.ir.knowledge import constant_array
+from aotc.ir.tensor import Tensor
+
+LONGEST_AXIS = 2**16
+MOST_AXES = 4
+_LONGEST_STRIDE = 3
+_WIDEST_DILATION = 2
+_TALLEST_WINDOW = 64
+_LARGEST_WINDOW = 4096
+_LARGEST_WEIGHT_SUM = 127 * 2**16
+_LARGEST_MULTIPLIER = 2**12
+"""Any more, and a sum of a few products would overflow 32 bits once it is scaled."""
+
+
+class Declined(Exception):
+    """The NPU cannot run some operations. The message completes "on the CPU because"."""
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise Declined(reason)
+
+
+def fixed_shape(tensor: Tensor) -> tuple[int, ...]:
+    shape = tuple(dim for dim in tensor.shape if isinstance(dim, int))
+    require(len(shape) == tensor.rank, "its shape is not fixed; pin it with --shape")
+    require(all(shape), "it has no elements")
+    return shape
+
+
+def offset(tensor: Tensor) -> int:
+    """What turns the elements of a feature map into the NPU's int8."""
+    require(tensor.dtype in (I8, U8), f"it works on {tensor.dtype}, and the NPU on 8-bit integers")
+    require(constant_array(tensor) is None, "it has a constant in place of a feature map")
+    fixed_shape(tensor)
+    return -128 if tensor.dtype == U8 else 0
+
+
+def as_int8(value: int, tensor: Tensor) -> int:
+    """A zero point or a limit of `tensor`."""
+    shifted = value + offset(tensor)
+    require(-128 <= shifted <= 127, f"its zero point or limit {value} does not fit {tensor.dtype}")
+    return shifted
+
+
+def check_windows(windows: Windows) -> None:
+    rows, columns = windows.slides
+    require(max(*windows.source.shape, *windows.result.shape) <= LONGEST_AXIS, f"an axis exceeds {LONGEST_AXIS}")
+    require(rows.span <= _TALLEST_WINDOW, f"its window is taller than {_TALLEST_WINDOW}")
+    require(rows.span * columns.span <= _LARGEST_WINDOW, f"its window has more than {_LARGEST_WINDOW} elements")
+    for slide in windows.slides:
+        _check_slide(slide)
+
+
+def _check_slide(slide: Slide) -> None:
+    require(slide.stride <= _LONGEST_STRIDE, f"its stride is {slide.stride}, and the NPU's at most {_LONGEST_STRIDE}")
+    require(slide.dilation <= _WIDEST_DILATION, f"its dilation is above {_WIDEST_DILATION}")
+    require(slide.before >= 0, "its padding is negative")
+    require(max(slide.before, slide.after) < min(slide.span, 128), "it has more padding than the NPU adds")
+
+
+def check_filters(filters: Array) -> None:
+    require(filters.min() >= -128 and filters.max() <= 127, "its weights, less their zero point, do not fit int8")
+    sums = np.abs(filters.astype(np.int32)).reshape(len(filters), -1).sum(1)
+    require(sums.max() <= _LARGEST_WEIGHT_SUM, "its weights could overflow the NPU's accumulator")
+
+
+def check_multipliers(multipliers: Array | float) -> None:
+    is_in_range = np.min(multipliers) >= 0 and np.max(multipliers) <= _LARGEST_MULTIPLIER
+    require(is_in_range, f"the ratio of its scales is negative or above {_LARGEST_MULTIPLIER}")
+
+
+def check_elementwise(tensor: Tensor) -> None:
+    sizes = [size for size in fixed_shape(tensor) if size > 1]
+    require(len(sizes) <= MOST_AXES, f"it has more than {MOST_AXES} axes")
+    require(max(sizes, default=1) <= LONGEST_AXIS and math.prod(sizes) < 2**31, f"an axis exceeds {LONGEST_AXIS}")
