@@ -7,7 +7,7 @@
 #define PAINTED_WORDS 8192
 
 extern const uint8_t bundle_start[], bundle_end[];
-__asm__(".section .aotc.model, \"a\"\n.balign 64\nbundle_start: .incbin \"" BUNDLE "\"\nbundle_end:\n.text");
+__asm__(".section .rodata.model, \"a\"\n.balign 64\nbundle_start: .incbin \"" BUNDLE "\"\nbundle_end:\n.text");
 
 static _Alignas(AOTC_ALIGNMENT) uint8_t state[STATE_BYTES], arena[ARENA_BYTES], input[INPUT_BYTES],
     output[OUTPUT_BYTES];

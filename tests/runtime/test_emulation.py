@@ -25,11 +25,11 @@ INDICES = np.arange(37, dtype=np.int32) * 7
 
 @functools.cache
 def lookup(*targets):
-    """y = TABLE[i] + i, for any number of indices."""
+    """y = TABLE[i] + i, for up to 100 indices."""
     model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 17]>
         g (int32[n] i) => (int32[n] y) { [look] t = Gather (table, i)  y = Add (t, i) }""")
     model.graph.initializer.append(onnx.numpy_helper.from_array(TABLE, "table"))
-    return aotc.compile(model, targets)
+    return aotc.compile(model, targets, bounds={"n": 100})
 
 
 def picked(session):

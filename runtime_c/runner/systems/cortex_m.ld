@@ -4,7 +4,6 @@ EXTERN(aotc_reset) /* It is in a library, to which a program need not otherwise 
 
 SECTIONS {
   .text BOOT_ADDRESS : { KEEP(*(.vectors)) *(.text .text.*) *(.rodata .rodata.*) }
-  .aotc : { *(.aotc.*) }
   aotc_data_image = ALIGN(8);
 
   /* The stack comes first, so that an overflow leaves RAM and faults. */

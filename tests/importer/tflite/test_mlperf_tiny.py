@@ -1,6 +1,7 @@
 """The MLPerf Tiny models against LiteRT's reference kernels. AOTC_MLPERF_TINY names the folder that holds them."""
 
 import copy
+import functools
 import os
 import re
 import subprocess
@@ -12,10 +13,15 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import aotc
+from aotc.cli.display import arena_bytes
 from aotc.importer.tflite.reader import read_graph
+from aotc.packaging.reader import read_program
+from tests.support.emulation import run_on
 from tests.support.tflite_models import assert_agrees, reference, save
 
 INT8_MODELS = ["ad01_int8", "kws_ref_model", "pretrainedResnet_quant", "vww_96_int8"]
+
+compiled = functools.cache(aotc.compile)
 
 
 @pytest.fixture
@@ -69,3 +75,18 @@ def test_no_kernel_uses_floating_point(path, tmp_path):
     code = "".join(each.read_text() for each in dumps.rglob("*.ll"))
     assert "define" in code
     assert not re.search(r"\b(float|double)\b", code)
+
+
+@pytest.mark.parametrize("name", ["vww_96_int8"])
+def test_the_arena_on_a_cortex_m55_is_within_60_kib(path):
+    [variant] = read_program(compiled(path, "cortex-m55")).variants
+    assert not variant.bytecode.allocates
+    assert arena_bytes(variant) <= 60 * 1024
+
+
+@pytest.mark.parametrize("target", ["cortex-m55", "cortex-m4"])
+@pytest.mark.parametrize("name", INT8_MODELS)
+def test_the_whole_model_on_an_emulated_microcontroller(path, target):
+    [got] = run_on(target, compiled(path, target), wave(path)).values()
+    interpreter = reference(path, wave(path))
+    np.testing.assert_array_equal(got, interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
