@@ -26,6 +26,15 @@ class Emulator:
 
 
 @dataclasses.dataclass(frozen=True)
+class Accelerator:
+    """A device beside the CPU."""
+
+    device: str
+    """As C spells it: the name of its driver in runtime_c/src/drivers, and of its model in runtime_c/runner."""
+    configuration: str
+
+
+@dataclasses.dataclass(frozen=True)
 class Target:
     name: str
     description: str
@@ -38,8 +47,12 @@ class Target:
     vector_bytes: int
     vector_registers: int
     has_fma: bool = True
+    has_float64: bool = True
+    has_64_bit_lanes: bool = True
     has_nan_minmax: bool = False
     """Whether its minimum and maximum instructions propagate NaN."""
+    is_nan_less: bool = False
+    """Whether its vector instruction for less-than also holds where an operand is NaN."""
     rounded_types: tuple[DType, ...] = (F32, F64)
     """The floats that it has instructions to round to whole numbers."""
     multiplies_a_cycle: float = 2
@@ -58,6 +71,7 @@ class Target:
     l2_bytes: int = 512 * _KIB
     has_fpu: bool = True
     emulator: Emulator | None = None
+    accelerator: Accelerator | None = None
 
     @property
     def is_bare_metal(self) -> bool:
@@ -65,6 +79,8 @@ class Target:
 
     def lanes(self, dtype: DType) -> int:
         """The elements in one vector. Narrow types are computed as if they were 32 bits wide."""
+        if dtype.itemsize > 4 and not self.has_64_bit_lanes:
+            return 1
         return max(1, self.vector_bytes // max(4, dtype.itemsize))
 
 
@@ -144,6 +160,7 @@ _ARMV7 = Target(
     features=("neon", "vfp4", "hwdiv-arm"),
     vector_bytes=16,
     vector_registers=16,
+    has_64_bit_lanes=False,
     has_nan_minmax=True,
     rounded_types=(),
     most_tile_rows=6,
@@ -199,6 +216,7 @@ _CORTEX_M0PLUS = Target(
     vector_bytes=4,
     vector_registers=8,
     has_fma=False,
+    has_float64=False,
     rounded_types=(),
     most_tile_rows=2,
     llvm_options=_SPARE_REGISTERS,
@@ -215,6 +233,7 @@ _CORTEX_M4 = Target(
     features=("mclass", "thumb2", "dsp", "vfp4d16sp"),
     vector_bytes=4,
     vector_registers=32,
+    has_float64=False,
     rounded_types=(),
     most_tile_rows=4,
     multiplies_a_cycle=0.5,
@@ -250,7 +269,9 @@ _CORTEX_M55 = dataclasses.replace(
     features=(*_CORTEX_M33.features, "mve", "mve.fp"),
     vector_bytes=16,
     vector_registers=8,
+    has_64_bit_lanes=False,
     rounded_types=(F32,),
+    is_nan_less=True,
     has_scalar_factors=True,
     integer_registers=None,
     dot_products=("vmladav.s8", "vmladav.s16"),
@@ -272,6 +293,14 @@ def _soft_float(target: Target, cpu: str, *features: str) -> Target:
     )
 
 
+def _with_ethos_u(model: str, macs: int) -> Target:
+    name = f"ethos-{model}-{macs}"
+    description = f"Cortex-M55 and an Ethos-{model.upper()} NPU of {macs} MACs, bare metal; for int8 models"
+    return dataclasses.replace(
+        _CORTEX_M55, name=name, description=description, accelerator=Accelerator("ethos_u", name)
+    )
+
+
 TARGETS = {
     target.name: target
     for target in (
@@ -283,6 +312,7 @@ TARGETS = {
         _soft_float(_CORTEX_M33, "cortex_m33+dsp", "v8m.main"),
         _soft_float(_CORTEX_M55, "cortex_m55", "v8m.main", "v8.1m.main"),
         *(_CORTEX_M4, _CORTEX_M7, _CORTEX_M33, _CORTEX_M55),
+        *(_with_ethos_u("u55", 128), _with_ethos_u("u55", 256), _with_ethos_u("u65", 256)),
     )
 }
 """Of the targets that one CPU can run, each is faster than those before it."""
@@ -319,7 +349,10 @@ def find_targets(names: Sequence[str], architecture: str, cpu_has: Callable[[str
     `host` is the best one for the CPU that the other arguments describe.
     """
     wanted = {each for name in names for each in _expand(name, architecture, cpu_has)}
-    return [target for target in reversed(TARGETS.values()) if target.name in wanted]
+    targets = [target for target in reversed(TARGETS.values()) if target.name in wanted]
+    if len(accelerated := [target.name for target in targets if target.accelerator]) > 1:
+        raise Error(f"the runtime cannot choose between {' and '.join(accelerated)}; compile a bundle for each")
+    return targets
 
 
 def find_target(name: str, architecture: str, cpu_has: Callable[[str], bool]) -> Target:

@@ -25,6 +25,7 @@ class CpuCode:
     executable: Executable | None
     launches: dict[str, Launch]
     """By kernel, in the order of the executable's entries."""
+    stack_bytes: int | None = 0
 
 
 def build_kernels(device_program: ir.Module, target: Target, observer: Observer) -> CpuCode:
@@ -41,7 +42,7 @@ def build_kernels(device_program: ir.Module, target: Target, observer: Observer)
             module = _generate_batch(sources[len(launches) :], launches, target)
             if observer.wants_dumps:
                 observer.dump(f"{source.stem}.mlir", str(module))
-            source.write_text(to_llvm_ir(module))
+            source.write_text(to_llvm_ir(module, target))
             if observer.wants_dumps:
                 observer.dump(source.name, source.read_text())
                 observer.dump(f"{source.stem}.s", native.compile_assembly(source, target))
@@ -51,14 +52,14 @@ def build_kernels(device_program: ir.Module, target: Target, observer: Observer)
         for job, count in batches:
             objects.append(job.result())
             observer.progress(count, len(sources))
-        return CpuCode(Executable("cpu", *native.link_image(objects, list(launches), target, folder)), launches)
+        executable = Executable("cpu", *native.link_image(objects, list(launches), target, folder))
+        return CpuCode(executable, launches, native.largest_frame(objects))
 
 
 def set_work_items(program: Program, code: CpuCode) -> None:
-    """Tell each dispatch how many work items its kernel has."""
+    """Tell each dispatch to the CPU how many work items its kernel has."""
     for op in program.walk():
-        if isinstance(op, dialects.Dispatch):
-            launch = code.launches[operations.attribute(op, "kernel")]
+        if isinstance(op, dialects.Dispatch) and (launch := code.launches.get(operations.attribute(op, "kernel"))):
             values = dict(zip(launch.symbols, operations.dims_attribute(op, "scalars"), strict=True))
             op.attributes["items"] = attributes.encode(symbolic.substitute(launch.items, values))
 

@@ -94,6 +94,7 @@ def error_in_ulps(actual, expected):
         assert_same(actual[is_special], rounded[is_special])
         is_flushed = (actual == 0) & (np.abs(rounded) < 2 * np.finfo(actual.dtype).smallest_normal)
         ulp = np.ldexp(np.longdouble(np.finfo(actual.dtype).epsneg), np.frexp(rounded)[1])
+        ulp = np.maximum(ulp, np.finfo(actual.dtype).smallest_subnormal)  # Soft float does not flush denormals.
         return np.max(np.abs(actual - expected) / ulp, where=~is_special & ~is_flushed, initial=0)
 
 

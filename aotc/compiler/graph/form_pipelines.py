@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from aotc.compiler import hints, pipelines, structure
+from aotc.compiler.choices import DEFAULTS, Choices, sizes_key
 from aotc.compiler.graph import rewriting
 from aotc.compiler.structure import estimate
 from aotc.compiler.targets import Target
@@ -42,14 +43,22 @@ class _Stage:
         return symbolic.product(others) * self.body.value.dtype.itemsize
 
 
-def form_pipelines(program: Program, target: Target) -> None:
+def form_pipelines(program: Program, target: Target, choices: Choices = DEFAULTS) -> None:
     for op in reversed(list(program.walk())):
         if isinstance(op, dialects.Map) and hints.STAGED not in op.attributes:
             plans = ((chain, _plan(chain, target)) for chain in _chains(op, target))
             chain, blocks = next(((chain, blocks) for chain, blocks in plans if blocks), ([], []))
+            if chain and not _is_chosen(chain, choices):
+                continue
             for place, (stage, rows) in enumerate(zip(chain, blocks, strict=True)):
                 staged = {hints.STAGED: 1} if place else {}
                 hints.give(operations.result(stage.op), rows=stage.axes, block=rows, **staged)
+
+
+def _is_chosen(chain: list[_Stage], choices: Choices) -> bool:
+    stages = (sizes_key(**{str(stage.body.value.dtype): stage.body.indices}) for stage in reversed(chain))
+    with operations.merged_location(stage.op for stage in chain):
+        return choices.pick(f"pipeline {' '.join(stages)}", {"fused": True, "apart": False})
 
 
 def _chains(op: ir.OpView, target: Target) -> Iterator[list[_Stage]]:
@@ -81,7 +90,7 @@ def _previous(stage: _Stage, target: Target) -> _Stage | None:
             continue
         previous = _Stage(op, body, axes)
         contraction = structure.as_contraction(body)
-        has_rows = previous.row is not structure.live_indices(body)[-1] and (
+        has_rows = structure.live_indices(body)[-1] not in [body.indices[axis] for axis in axes] and (
             not contraction or previous.row in contraction.rows
         )
         shares_rows = not structure.row_reductions(body) or previous.row in structure.row_indices(body)

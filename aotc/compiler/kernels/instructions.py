@@ -160,15 +160,16 @@ def bound(function: str, value: ir.Value, limit: ir.Value) -> ir.Value:
 
 def _apply_float(function: str, operands: Sequence[ir.Value], target: Target) -> ir.Value:
     first = operands[0]
+    is_single = element_of(first).width == 32
     if function in _FLOAT:
         return emit(_FLOAT[function], first.type, *operands)
     if function in _FLOAT_PREDICATES:
         return compare(function, *operands)
     if function == "muladd":
-        if target.has_fma:
+        if target.has_fma and (target.has_float64 or is_single):
             return emit("math.fma", first.type, *operands)
         return binary("addf", binary("mulf", first, operands[1]), operands[2])
-    if target.has_nan_minmax:
+    if target.has_nan_minmax and (target.has_64_bit_lanes or is_single):
         return binary(f"{function}imumf", *operands)
     return select(compare("unordered", operands[1], operands[1]), operands[1], bound(function, *operands))
 

@@ -1,6 +1,6 @@
 """The targets that the generators are tested on, and the shapes that they are given.
 
-AOTC_TEST_TARGETS names other targets, with commas between; QEMU runs them. AOTC_TEST_SEED draws other shapes.
+AOTC_TEST_SEED draws other shapes.
 """
 
 import os
@@ -9,8 +9,9 @@ import pytest
 
 from aotc.compiler.targets import TARGETS
 from tests.support.sweeps import NATIVE, Sweep
+from tests.support.targets import under_test
 
-NAMES = os.environ.get("AOTC_TEST_TARGETS", ",".join(NATIVE)).split(",")
+NAMES = under_test(NATIVE)
 
 
 @pytest.fixture(params=NAMES)
