@@ -5,7 +5,7 @@ and values are read where they lie, without packing.
 """
 
 from aotc.compiler.attention import Attention
-from aotc.compiler.kernels import contraction, general, instructions
+from aotc.compiler.kernels import contraction, general, instructions, transposing
 from aotc.compiler.kernels.function import KernelFunction
 from aotc.compiler.kernels.integers import lane_count
 from aotc.compiler.kernels.memory import Buffer
@@ -88,7 +88,7 @@ class _Generator:
         general.generate(self._kernel, last, self._result)
 
     def _fill(self, buffer: Buffer, indices: tuple[Index, ...], offset: Dim, value: Expr) -> None:
-        general.generate(self._kernel, Body(indices, value, (offset,), scalar.conjunction([])), buffer)
+        transposing.generate(self._kernel, Body(indices, value, (offset,), scalar.conjunction([])), buffer)
 
     def _multiply(self, product: Contraction, buffer: Buffer, offset: Dim, value: Expr) -> None:
         body = Body((*product.rows, product.column), value, (offset,), scalar.conjunction([]))

@@ -6,7 +6,19 @@ from typing import Any
 
 from aotc.compiler import hints, structure
 from aotc.compiler.attention import as_attention
-from aotc.compiler.kernels import attention, contraction, flat, general, pipeline, rowwise, scan, sort, stencil, window
+from aotc.compiler.kernels import (
+    attention,
+    contraction,
+    flat,
+    general,
+    pipeline,
+    rowwise,
+    scan,
+    sort,
+    stencil,
+    transposing,
+    window,
+)
 from aotc.compiler.kernels.function import KernelFunction, define_kernel
 from aotc.compiler.kernels.memory import Buffer
 from aotc.compiler.targets import Target
@@ -74,4 +86,4 @@ def _generate_loops(kernel: KernelFunction, body: Body, result: Buffer, settings
     elif reduction is not None and len(body.indices) > 1 and structure.is_window(reduction, body.indices[-1]):
         window.generate(kernel, body, result)
     else:
-        general.generate(kernel, body, result)
+        transposing.generate(kernel, body, result)
