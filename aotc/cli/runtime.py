@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from aotc import __version__
 from aotc.cli import options
 from aotc.cli.display import note, say, size_text
 from aotc.compiler.targets import find_target
@@ -22,5 +23,5 @@ def runtime(target: str, output: Path) -> None:
     found = find_target(target, host_architecture(), cpu_has)
     if not found.is_bare_metal:
         note(f"Building for {found.architecture}. The first time takes over a minute, to build a C library.")
-    for path in write_kit(found, output):
+    for path in write_kit(found, output, __version__):
         say(f"Wrote {path} ({size_text(path.stat().st_size)})")

@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-from aotc import __version__
 from aotc.compiler.targets import Target
 from aotc.files import make_directory, write_atomically
 from aotc.runtime import cross
@@ -29,9 +28,9 @@ Libs: -L${{pcfiledir}} -laotc {libraries}
 """
 
 
-def write_kit(target: Target, directory: Path) -> list[Path]:
+def write_kit(target: Target, directory: Path, version: str) -> list[Path]:
     """Builds everything before it writes anything, and returns the files."""
-    fields = {"target": target.name, "version": __version__, "libraries": "" if target.is_bare_metal else "-pthread"}
+    fields = {"target": target.name, "version": version, "libraries": "" if target.is_bare_metal else "-pthread"}
     runner = cross.runner(target, cross.Libc.MUSL)
     files = {
         "libaotc.a": cross.runtime_library(target, cross.Libc.GLIBC).read_bytes(),
