@@ -1,14 +1,35 @@
 """Brings a caller's values into the form that the C runtime reads, without changing what they mean."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from aotc import dtypes
 from aotc.dtypes import Array, DType
+from aotc.packaging import format
+from aotc.packaging.program import TensorSpec
 from aotc.runtime.library import RunError
 
 _F4E2M1_MAX = 6.0
+
+
+class InputSlot:
+    """An input's `aotc_tensor`, and the shape that it describes now."""
+
+    def __init__(self, spec: TensorSpec, tensor: Any) -> None:
+        self.name, self.dtype, self.tensor = spec.name, spec.dtype, tensor
+        self.shape: tuple[int, ...] | None = None
+        tensor.type = format.TYPE_CODES[spec.dtype]
+
+    def adapt(self, value: object) -> Array:
+        """Converts the value, and makes the tensor describe the result."""
+        array, tensor = as_input(self.name, value, self.dtype), self.tensor
+        if array.shape != self.shape:
+            self.shape = None  # In case of an interrupt half way.
+            tensor.rank, tensor.shape, tensor.bytes = array.ndim, array.shape[: format.MAX_RANK], array.nbytes
+            self.shape = array.shape
+        return array
 
 
 def name_error(given: Collection[object], wanted: Collection[str]) -> RunError:

@@ -1,6 +1,5 @@
 """Runs a bundle through the C runtime."""
 
-import functools
 import numbers
 import os
 import threading
@@ -17,8 +16,11 @@ from aotc.packaging import format
 from aotc.packaging.bundle import Bundle
 from aotc.packaging.program import FreeDim, Quantization, TensorSpec
 from aotc.runtime.cpus import available_cpus
-from aotc.runtime.inputs import as_input, name_error
+from aotc.runtime.inputs import InputSlot, name_error
 from aotc.runtime.library import RunError, runtime
+from aotc.runtime.outputs import OutputSlot, check_out
+
+_NDARRAY = np.ndarray
 
 
 class Session:
@@ -29,7 +31,7 @@ class Session:
 
     def __init__(self, bundle: Bundle | StrPath, *, threads: int | None = None, seed: int = 0) -> None:
         self._ffi, self._lib = ffi, lib = runtime()
-        self.threads = _thread_count(threads)
+        self.threads = thread_count(threads)
         loaded, memory = _load(bundle)
         self.target: str = ffi.string(lib.aotc_bundle_target(loaded)).decode(errors="replace")
         self.inputs = _specs(loaded, lib.aotc_bundle_input)
@@ -45,34 +47,59 @@ class Session:
         weakref.finalize(self, _destroy, handle, loaded, memory).atexit = False
 
         # The structs are made once, and a run sets only what changes.
-        self._error = ffi.new("aotc_error *")
-        self._input_structs = ffi.new("aotc_tensor[]", [{"type": format.TYPE_CODES[s.dtype]} for s in self.inputs])
-        self._output_structs = ffi.new("aotc_tensor[]", len(self.outputs))
-        self._input_slots = list(zip(self.inputs, self._input_structs, strict=True))
-        self._input_shapes: list[tuple[int, ...] | None] = [None] * len(self.inputs)
-        self._output_slots = [
-            (spec, tensor, _fixed_shape(spec)) for spec, tensor in zip(self.outputs, self._output_structs, strict=True)
-        ]
+        self._structs = inputs, outputs = [ffi.new("aotc_tensor[]", len(each)) for each in (self.inputs, self.outputs)]
+        self._call = ffi.new("aotc_call *", [handle, inputs, outputs, len(inputs), len(outputs)])
+        self._input_slots = [InputSlot(*each) for each in zip(self.inputs, inputs, strict=True)]
+        self._output_slots = [OutputSlot(*each) for each in zip(self.outputs, outputs, strict=True)]
+        self._free_slots = [slot for slot in self._output_slots if slot.allocate is None]
+        self._input_names = {spec.name for spec in self.inputs}
+        self._output_specs = {spec.name: spec for spec in self.outputs}
+        self._run_call, self._from_buffer = lib.aotc_run_call, ffi.from_buffer
         self._lock = threading.Lock()
         with _registry_lock:
             _sessions.add(self)
 
-    def run(self, inputs: Mapping[str, object]) -> dict[str, Array]:
-        """The outputs by name, in the model's order. They are new arrays, which the caller owns."""
-        if type(inputs) is not dict and not isinstance(inputs, Mapping):
-            raise RunError(f"inputs must be a dict from names to arrays, not {type(inputs).__name__}")
+    def run(self, inputs: Mapping[str, object], out: Mapping[str, Array] | None = None) -> dict[str, Array]:
+        """The outputs by name, in the model's order. They are new arrays, which the caller owns.
+
+        `out` may give, by name, arrays to fill and return in place of new ones.
+        """
+        # A tiny model runs in microseconds, so the common path calls no Python function.
+        if type(inputs) is not dict or len(inputs) != len(self._input_slots):
+            self._check_names(inputs)
+        from_buffer = self._from_buffer
         with self._lock:
-            arrays = self._bind_inputs(inputs)  # The structs only borrow these.
-            results = self._bind_outputs()
-            status = self._lib.aotc_session_run(
-                self._handle, self._input_structs, len(arrays), self._output_structs, len(results), self._error
-            )
-            if status:
-                raise runtime().exception(status, self._error)
-            return {
-                spec.name: self._adopt(spec, tensor) if result is None else result
-                for (spec, tensor, _), result in zip(self._output_slots, results, strict=True)
-            }
+            arrays = []  # The structs only borrow these.
+            for source in self._input_slots:
+                array: Any = inputs.get(source.name)
+                if not (
+                    type(array) is _NDARRAY
+                    and array.dtype is source.dtype
+                    and array.shape == source.shape
+                    and array.flags.carray
+                ):
+                    self._check_names(inputs)
+                    array = source.adapt(array)
+                source.tensor.data = from_buffer(array)
+                arrays.append(array)
+            if out is not None:
+                check_out(out, self._output_specs, arrays)
+            results: dict[str, Any] = {}
+            for slot in self._output_slots:
+                if slot.allocate is None:
+                    results[slot.name] = slot.offer(out.get(slot.name) if out else None)
+                else:
+                    results[slot.name] = array = out[slot.name] if out and slot.name in out else slot.allocate()
+                    slot.tensor.data = from_buffer(array)
+            if status := self._run_call(self._call):
+                raise runtime().exception(status, self._call.error)
+            for slot in self._free_slots:
+                if results[slot.name] is None:
+                    results[slot.name] = slot.adopt()
+            if out:  # Only now, so that a refusal leaks nothing that the run allocated.
+                for slot in self._free_slots:
+                    slot.check_shape(results[slot.name])
+            return results
 
     def _options(self, seed: int) -> dict[str, Any]:
         """The fields of `aotc_session_options`."""
@@ -80,46 +107,14 @@ class Session:
             raise Error(f"seed must be a whole number, not {seed!r}")
         return {"threads": self.threads, "seed": int(seed) % 2**64}
 
-    def _bind_inputs(self, inputs: Mapping[str, object]) -> list[Array]:
-        if len(inputs) != len(self.inputs):
+    def _check_names(self, inputs: object) -> None:
+        if not isinstance(inputs, Mapping):
+            raise RunError(f"inputs must be a dict from names to arrays, not {type(inputs).__name__}")
+        if inputs.keys() != self._input_names:
             raise name_error(inputs, [spec.name for spec in self.inputs])
-        arrays = []
-        for index, (spec, tensor) in enumerate(self._input_slots):
-            if spec.name not in inputs:
-                raise name_error(inputs, [spec.name for spec in self.inputs])
-            array = as_input(spec.name, inputs[spec.name], spec.dtype)
-            if array.shape != self._input_shapes[index]:
-                self._input_shapes[index] = None  # In case of an interrupt half way.
-                tensor.rank, tensor.shape, tensor.bytes = array.ndim, array.shape[: format.MAX_RANK], array.nbytes
-                self._input_shapes[index] = array.shape
-            tensor.data = self._ffi.from_buffer(array)
-            arrays.append(array)
-        return arrays
-
-    def _bind_outputs(self) -> list[Array | None]:
-        """An array for each output of fixed shape. The run allocates the others."""
-        results: list[Array | None] = []
-        for spec, tensor, shape in self._output_slots:
-            if shape is None:
-                tensor.data = self._ffi.NULL
-                results.append(None)
-            else:
-                array = np.empty(shape, spec.dtype)
-                tensor.data, tensor.capacity = self._ffi.from_buffer(array), array.nbytes
-                results.append(array)
-        return results
-
-    def _adopt(self, spec: TensorSpec, tensor: Any) -> Array:
-        """An array that takes over an output which the run allocated."""
-        ffi = self._ffi
-        shape = ffi.unpack(tensor.shape, tensor.rank)
-        if not tensor.bytes:
-            return np.empty(shape, spec.dtype)
-        owner = ffi.gc(tensor.data, functools.partial(self._lib.aotc_free, ffi.NULL))
-        return np.ndarray(shape, spec.dtype, ffi.buffer(owner, tensor.bytes))
 
 
-def _thread_count(threads: int | None) -> int:
+def thread_count(threads: int | None) -> int:
     most: int = runtime().lib.AOTC_MAX_THREADS
     if threads is None:
         return min(available_cpus(), most)
@@ -170,11 +165,6 @@ def _dimension(info: Any, axis: int) -> int | FreeDim:
         return int(info.shape[axis])
     name = runtime().ffi.string(info.dim_names[axis]).decode(errors="replace")
     return FreeDim(name, None if info.bounds[axis] == format.ABSENT else info.bounds[axis])
-
-
-def _fixed_shape(spec: TensorSpec) -> tuple[int, ...] | None:
-    sizes = tuple(dim for dim in spec.shape if isinstance(dim, int))
-    return sizes if len(sizes) == len(spec.shape) else None
 
 
 # A fork waits for the runs of other threads, so that the child finds every session idle and unlocked.

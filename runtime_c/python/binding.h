@@ -4,6 +4,16 @@
 
 #include "aotc.h"
 
+// The arguments of aotc_session_run, packed once, since Python pays for each argument of each call.
+typedef struct {
+  aotc_session *session;
+  aotc_tensor *inputs, *outputs;
+  size_t input_count, output_count;
+  aotc_error error;
+} aotc_call;
+
+int aotc_run_call(aotc_call *call);
+
 typedef struct {
   uint64_t dispatch, start, end;  // The times are nanoseconds of a monotonic clock.
 } aotc_span;
