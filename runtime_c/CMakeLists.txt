@@ -22,10 +22,11 @@ include(CheckCSourceCompiles)
 include(GNUInstallDirs)
 
 if(UNIX)
-  target_sources(aotc PRIVATE src/drivers/cpu_pool.c src/platforms/posix.c src/platforms/posix_features.c)
+  target_sources(aotc PRIVATE
+    src/drivers/cpu_pool.c src/platforms/posix.c src/platforms/posix_features.c src/platforms/posix_perf.c)
   target_link_libraries(aotc PRIVATE -pthread)
 
-  add_executable(aotc-run runner/main.c runner/npy.c runner/runner.c runner/systems/posix.c)
+  add_executable(aotc-run runner/main.c runner/npy.c runner/profile.c runner/runner.c runner/systems/posix.c)
   target_link_libraries(aotc-run PRIVATE aotc)
   install(TARGETS aotc-run)
 else()

@@ -57,7 +57,7 @@ def bench(
     if cpu := emulated_cpu(open_bundle(bundle)):
         raise Error(
             f"this machine is no {cpu.name}, and an emulator's time says nothing of a CPU's; "
-            f"time it on the board with aotc-run --repeat, which `aotc runtime --target {cpu.name}` builds"
+            f"time it on the board with aotc-run --repeat or --profile, which `aotc runtime --target {cpu.name}` builds"
         )
     if not (profile or as_json or trace):
         session = Session(bundle, threads=threads, seed=seed)

@@ -2,12 +2,14 @@
 
 #include "../src/tensor.h"
 #include "npy.h"
+#include "profile.h"
 #include "system.h"
 
 typedef struct {
   char *const *arguments;
   size_t inputs, outputs;
-  uint64_t threads, seed, repeat;
+  uint64_t threads, seed, repeat, profile;
+  const char *trace;
   bool wants_help;
 } command;
 
@@ -16,6 +18,7 @@ typedef struct {
   aotc_tensor *inputs, *outputs;  // These two and `files` are one allocation.
   void **files;
   size_t input_count, output_count;
+  aotc_profiler profiler;
 } job;
 
 static bool parse_number(const char *text, uint64_t *value) {
@@ -31,6 +34,7 @@ static bool parse_number(const char *text, uint64_t *value) {
 static uint64_t *number_option(command *line, const char *option) {
   if (aotc_same_string(option, "--threads")) return &line->threads;
   if (aotc_same_string(option, "--seed")) return &line->seed;
+  if (aotc_same_string(option, "--profile")) return &line->profile;
   return aotc_same_string(option, "--repeat") ? &line->repeat : NULL;
 }
 
@@ -39,13 +43,15 @@ static aotc_status parse_command(command *line, aotc_error *error) {
     line->wants_help = aotc_same_string(*at, "--help") || aotc_same_string(*at, "-h");
     if (line->wants_help) break;
     bool is_input = aotc_same_string(*at, "--input"), is_output = aotc_same_string(*at, "--output");
+    bool is_trace = aotc_same_string(*at, "--trace");
     uint64_t *number = number_option(line, *at);
-    if (!is_input && !is_output && !number) {
+    if (!is_input && !is_output && !is_trace && !number) {
       return aotc_fail(error, AOTC_INVALID_ARGUMENT, "there is no option '%s'; try --help", *at);
     }
     if (!at[1] || (number && !parse_number(at[1], number))) {
       return aotc_fail(error, AOTC_INVALID_ARGUMENT, "%s needs %s", *at, number ? "a whole number" : "a file");
     }
+    if (is_trace) line->trace = at[1];
     line->inputs += is_input;
     line->outputs += is_output;
   }
@@ -71,7 +77,8 @@ static void print_tensor(const char *role, const aotc_tensor_info *info, const i
 
 static void print_help(const aotc_bundle *bundle) {
   aotc_system_print(AOTC_STDOUT, "options: " AOTC_RUNNER_USAGE
-                                 "\n--repeat times that many further runs. Give the files in this order:\n");
+                                 "\n--repeat times that many further runs, and --profile each dispatch in that many.\n"
+                                 "--trace writes one further run for Perfetto. Give the files in this order:\n");
   aotc_tensor_info info;
   for (size_t i = 0; aotc_bundle_input(bundle, i, &info); i++) print_tensor("input", &info, info.shape);
   for (size_t i = 0; aotc_bundle_output(bundle, i, &info); i++) print_tensor("output", &info, info.shape);
@@ -89,8 +96,13 @@ static aotc_status prepare(job *work, const aotc_bundle *bundle, const command *
   void *memory;
   AOTC_TRY(aotc_allocate(&allocator, bytes, &memory, error));
   aotc_tensor *tensors = memset(memory, 0, bytes);
-  *work = (job){NULL, tensors, tensors + inputs, (void *)(tensors + inputs + outputs), inputs, outputs};
+  *work =
+      (job){NULL, tensors, tensors + inputs, (void *)(tensors + inputs + outputs), inputs, outputs, {.bundle = bundle}};
   aotc_session_options options = {.threads = aotc_size(line->threads), .seed = line->seed, .allocator = &allocator};
+  if (line->profile || line->trace) {
+    options.observer = aotc_profiler_observe;
+    options.observer_context = &work->profiler;
+  }
   return aotc_session_create(bundle, &options, &work->session, error);
 }
 
@@ -151,6 +163,19 @@ static aotc_status time_runs(job *work, const aotc_bundle *bundle, uint64_t runs
   return AOTC_OK;
 }
 
+static aotc_status run_again(void *context, aotc_error *error) {
+  job *work = context;
+  release_free_outputs(work, work->profiler.bundle);
+  return run_once(work, error);
+}
+
+static aotc_status profile(job *work, const command *line, aotc_error *error) {
+  work->profiler.run = run_again;
+  work->profiler.context = work;
+  if (line->profile) AOTC_TRY(aotc_profiler_print(&work->profiler, aotc_size(line->profile), error));
+  return line->trace ? aotc_profiler_trace(&work->profiler, line->trace, error) : AOTC_OK;
+}
+
 static aotc_status perform(job *work, const aotc_bundle *bundle, const command *line, aotc_error *error) {
   AOTC_TRY(prepare(work, bundle, line, error));
   AOTC_TRY(read_inputs(work, bundle, line, error));
@@ -159,12 +184,14 @@ static aotc_status perform(job *work, const aotc_bundle *bundle, const command *
   aotc_system_print(AOTC_STDOUT, text.message);
   AOTC_TRY(run_once(work, error));
   AOTC_TRY(write_outputs(work, bundle, line, error));
-  return line->repeat ? time_runs(work, bundle, line->repeat, error) : AOTC_OK;
+  if (line->repeat) AOTC_TRY(time_runs(work, bundle, line->repeat, error));
+  return profile(work, line, error);
 }
 
 static void release(job *work) {
   const aotc_allocator *allocator = aotc_system_allocator();
   aotc_session_destroy(work->session);
+  aotc_profiler_release(&work->profiler);
   for (size_t i = 0; i < work->input_count; i++) aotc_free(allocator, work->files[i]);
   for (size_t i = 0; i < work->output_count; i++) aotc_free(allocator, work->outputs[i].data);
   aotc_free(allocator, work->inputs);

@@ -212,6 +212,7 @@ aotc_status aotc_bundle_load_sections(const aotc_sections *sections, const aotc_
   if (bundle->metadata.damaged) status = aotc_fail_damaged(error, "its metadata is malformed");
   if (status == AOTC_OK) {
     *result = bundle;
+    if (aotc_this_platform.loaded) aotc_this_platform.loaded(bundle);
   } else {
     aotc_bundle_destroy(bundle);
   }

@@ -16,6 +16,9 @@ typedef struct {
 
   // Releases what map_code gave, or the file of aotc_bundle_open.
   void (*unmap)(const void *mapping, size_t bytes);
+
+  // Hears of each bundle that is ready to run. May be NULL.
+  void (*loaded)(const aotc_bundle *bundle);
 } aotc_platform;
 
 extern const aotc_platform aotc_this_platform;

@@ -47,12 +47,14 @@ __asm__(
 );
 
 static int last_error;
+static char **variables;
 static const unsigned long *auxiliary_vector;
 
 int main(int argc, char **argv);
 
 void start_main(long *stack) {
   char **arguments = (char **)(stack + 1), **environment = arguments + *stack + 1;
+  variables = environment;
   while (*environment) environment++;
   auxiliary_vector = (const unsigned long *)(environment + 1);
   system_call(main((int)*stack, arguments), 0, 0, 0, 0, SYS_exit_group);
@@ -63,6 +65,15 @@ unsigned long getauxval(unsigned long key) {
     if (*entry == key) return entry[1];
   }
   return 0;
+}
+
+char *getenv(const char *name) {
+  for (char **variable = variables; *variable; variable++) {
+    size_t length = 0;
+    while (name[length] && name[length] == (*variable)[length]) length++;
+    if (!name[length] && (*variable)[length] == '=') return *variable + length + 1;
+  }
+  return NULL;
 }
 
 int *__errno_location(void) { return &last_error; }
@@ -89,6 +100,7 @@ int open(const char *path, int flags, ...) {
   return (int)checked(system_call(AT_FDCWD, (long)path, flags, mode, 0, SYS_openat));
 }
 
+pid_t getpid(void) { return (pid_t)call(SYS_getpid, 0, 0, 0); }
 int close(int file) { return (int)call(SYS_close, file, 0, 0); }
 ssize_t read(int file, void *data, size_t bytes) { return call(SYS_read, file, (long)data, (long)bytes); }
 ssize_t write(int file, const void *data, size_t bytes) { return call(SYS_write, file, (long)data, (long)bytes); }

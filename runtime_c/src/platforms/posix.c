@@ -13,6 +13,7 @@
 #include "../bundle.h"
 #include "../drivers/cpu.h"
 #include "../platform.h"
+#include "posix_perf.h"
 
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
@@ -115,4 +116,5 @@ const aotc_platform aotc_this_platform = {
     .drivers = DRIVERS,
     .map_code = map_code,
     .unmap = unmap,
+    .loaded = aotc_write_perf_map,
 };
