@@ -18,6 +18,8 @@ def compile(
     shapes: Mapping[str, Sequence[int]] | None = None,
     bounds: Mapping[str, int] | None = None,
     outputs: Sequence[str] | None = None,
+    winograd: bool = True,
+    tuning: StrPath | None = None,
 ) -> Bundle:
     """Compiles a model, or raises `aotc.Error`.
 
@@ -28,10 +30,14 @@ def compile(
         shapes: the shapes of inputs, by name. They pin dimensions that the model leaves free.
         bounds: the largest sizes of free dimensions, by name. They let memory be planned at compile time.
         outputs: the tensors to compute, by name, in place of the model's own outputs.
+        winograd: whether 3 x 3 convolutions may trade a few bits of precision for speed.
+        tuning: the path of a file from `aotc tune`.
     """
     from aotc.driver import compile_model
+    from aotc.tuning.file import user_choices
 
-    return compile_model(model, target, shapes=shapes, bounds=bounds, outputs=outputs)
+    choices = user_choices(winograd, tuning)
+    return compile_model(model, target, shapes=shapes, bounds=bounds, outputs=outputs, choices=choices)
 
 
 def load(bundle: Bundle | StrPath, *, threads: int | None = None, seed: int = 0) -> Session:

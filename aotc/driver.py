@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
+from aotc.compiler.choices import DEFAULTS, Choices
 from aotc.compiler.observer import Observer
 from aotc.compiler.targets import find_targets
 from aotc.errors import Error
@@ -20,18 +21,24 @@ def compile_model(
     shapes: Mapping[str, Sequence[int]] | None = None,
     bounds: Mapping[str, int] | None = None,
     outputs: Sequence[str] | None = None,
+    choices: Choices = DEFAULTS,
     observer: Observer | None = None,
 ) -> Bundle:
     """`aotc.compile`, with an observer that hears of each phase."""
     _check_tables(shapes=shapes, bounds=bounds)
     observer = observer or Observer()
     targets = find_targets(_target_names(target), host_architecture(), cpu_has)
+    if choices.target not in (None, *(each.name for each in targets)):
+        raise Error(
+            f"the tuning file is for {choices.target}, not for {' or '.join(each.name for each in targets)}; "
+            "compile for that target, or tune for this one"
+        )
     compiled = []
     for each in targets:
         watcher = _VariantObserver(observer, each.name) if len(targets) > 1 else observer
         watcher.phase("import")  # Again for each target, since a compile uses the program up.
         program = import_model(model, shapes=shapes, bounds=bounds, outputs=outputs)
-        compiled.append(compile_program(program, each, watcher))
+        compiled.append(compile_program(program, each, watcher, choices.for_target(each.name)))
     observer.phase("package")
     variants = tuple(variant for each in compiled for variant in each.variants)
     return write_bundle(dataclasses.replace(compiled[0], variants=variants))

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from aotc.cli import options
-from aotc.cli.display import memory_text, say, size_text
+from aotc.cli.display import memory_text, note, say, size_text
 from aotc.cli.footprint import check_arena, footprint_lines
 from aotc.cli.inputs import Shapes
 from aotc.compiler.targets import TARGETS
@@ -22,6 +22,8 @@ from aotc.packaging.reader import read_program
 @options.bounds
 @options.outputs
 @options.max_arena
+@options.winograd
+@click.option("--tuning", type=options.PATH, metavar="FILE", help="Use the choices that `aotc tune` wrote here.")
 @click.option("--dump-ir", type=options.PATH, metavar="DIR", help="Write each phase's .mlir, then .ll and .s, here.")
 def compile(
     model: Path,
@@ -31,12 +33,14 @@ def compile(
     bounds: dict[str, int],
     outputs: list[str],
     max_arena: int | None,
+    winograd: bool,
+    tuning: Path | None,
     dump_ir: Path | None,
 ) -> None:
     """Compile an ONNX, TFLite or PyTorch model into a bundle."""
-    options.check_destination(output, [model])
+    options.check_destination(output, [model, tuning] if tuning else [model])
     start = time.perf_counter()
-    bundle = compile_with_progress(model, targets, shapes, bounds, outputs, dump_ir)
+    bundle = compile_with_progress(model, targets, shapes, bounds, outputs, dump_ir, winograd=winograd, tuning=tuning)
     program = read_program(bundle)
     if max_arena is not None:
         check_arena(program.variants, max_arena)
@@ -59,11 +63,20 @@ def compile_with_progress(
     bounds: dict[str, int],
     outputs: list[str],
     dump_directory: Path | None = None,
+    *,
+    winograd: bool = True,
+    tuning: Path | None = None,
 ) -> Bundle:
     from aotc.cli.progress import reporting
 
     with reporting(dump_directory) as observer:
         from aotc.driver import compile_model  # Slow enough that the user should see the progress bar first.
+        from aotc.tuning.file import user_choices
 
-        names = targets or "host"
-        return compile_model(model, names, shapes=shapes, bounds=bounds, outputs=outputs or None, observer=observer)
+        names, choices = targets or "host", user_choices(winograd, tuning)
+        bundle = compile_model(
+            model, names, shapes=shapes, bounds=bounds, outputs=outputs or None, choices=choices, observer=observer
+        )
+    if unused := len(choices.answers) - len(choices.answers_used()):
+        note(f"Ignored {unused} of the {len(choices.answers)} choices in {tuning}, which do not apply here.")
+    return bundle

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from aotc.compiler.choices import DEFAULTS, Choices, key_of
 from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
 from aotc.compiler.structure import Contraction, element_bytes, estimate, points
 from aotc.compiler.targets import Target
 from aotc.dtypes import is_integer
 
 _MOST_VECTORS = 8
+_CANDIDATES = 6
 _LOADS_A_CYCLE = 2
 _FMA_LATENCY = 4
 _L2_BYTES_A_CYCLE = 32
@@ -25,7 +27,7 @@ class Tile:
     """The instruction that sums the innermost index, a group of 8-bit products, in one step."""
 
 
-def choose_tile(contraction: Contraction, target: Target, dot_product: str = "") -> Tile:
+def choose_tile(contraction: Contraction, target: Target, dot_product: str = "", choices: Choices = DEFAULTS) -> Tile:
     lanes = target.lanes(contraction.reduction.dtype)
     row_count, column_count = points(contraction.rows), estimate(contraction.column.extent)
     column_bytes = estimate(contraction.depth) * element_bytes(contraction.right)
@@ -57,7 +59,8 @@ def choose_tile(contraction: Contraction, target: Target, dot_product: str = "")
         for rows in range(1, min(most_rows, row_count) + 1)
         if (rows + (rows > 1)) * vectors <= spare
     )
-    rows, vectors = min(shapes, key=cycles)
+    ranked = {f"{r}x{v * lanes}": (r, v) for r, v in sorted(shapes, key=cycles)[:_CANDIDATES]}
+    rows, vectors = choices.pick(f"tile {dot_product or contraction.reduction.dtype} {key_of(contraction)}", ranked)
     # A dot product loads whole vectors, so its panels keep their padding.
     is_narrow = isinstance(contraction.column.extent, int) and column_count < vectors * lanes and not dot
     return Tile(rows, column_count if is_narrow else vectors * lanes, dot_product)

@@ -93,6 +93,11 @@ def node_names(op: ir.OpView) -> list[str]:
     return list(dict.fromkeys(_names(op.location)))
 
 
+def current_node_names() -> list[str]:
+    """The names that an operation built now would get."""
+    return list(_names(ir.Location.current))
+
+
 def _names(location: ir.Location) -> Iterator[str]:
     if isinstance(location, ir.NameLoc):
         yield location.name_str

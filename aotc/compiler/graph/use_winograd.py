@@ -8,6 +8,7 @@ import numpy as np
 
 from aotc import dtypes
 from aotc.compiler import hints, structure, winograd
+from aotc.compiler.choices import DEFAULTS, Choices, key_of
 from aotc.compiler.graph import rewriting
 from aotc.compiler.structure import Contraction, Operand, estimate
 from aotc.compiler.targets import Target
@@ -38,14 +39,15 @@ class _Convolution:
     channel: Index
 
 
-def use_winograd(program: Program, target: Target) -> None:
+def use_winograd(program: Program, target: Target, choices: Choices = DEFAULTS) -> None:
     for op in program.walk():
         body = read_body(op) if isinstance(op, rewriting.HAS_BODY) else None
         convolution = _as_convolution(body) if body and not body.state else None
-        size = _best_size(convolution, target) if convolution else None
-        if body and convolution and size:
+        if body and convolution:
             with rewriting.before(op):
-                operations.replace(op, _rewritten(op, body, convolution, size))
+                sizes = _ranked_sizes(convolution, target)
+                if size := choices.pick(f"winograd {key_of(convolution.contraction)}", sizes):
+                    operations.replace(op, _rewritten(op, body, convolution, size))
 
 
 def _as_convolution(body: Body) -> _Convolution | None:
@@ -70,7 +72,8 @@ def _slides(image: Expr, row: Index, tap: Index) -> bool:
     return bool(dims) and all(not symbolic.varies(dim - row - tap) for dim in dims)
 
 
-def _best_size(convolution: _Convolution, target: Target) -> int | None:
+def _ranked_sizes(convolution: _Convolution, target: Target) -> dict[str, int]:
+    """The sizes of output tile, best first. 0 stands for the direct convolution."""
     contraction, lanes = convolution.contraction, target.lanes(dtypes.F32)
     channels, features = estimate(convolution.channel.extent), estimate(contraction.column.extent)
     channel_vectors, feature_vectors = -(-channels // lanes), -(-features // lanes)
@@ -84,8 +87,8 @@ def _best_size(convolution: _Convolution, target: Target) -> int | None:
         return products * (multiplying + tiles * transform * (channel_vectors + feature_vectors))
 
     costs = {size: cost(size, (size + winograd.TAPS - 1) ** 2, _TRANSFORM_COST) for size in winograd.SIZES}
-    best = min(costs, key=costs.__getitem__)
-    return best if costs[best] < _LEAST_GAIN * cost(1, winograd.TAPS**2, 0) else None
+    costs = {0: _LEAST_GAIN * cost(1, winograd.TAPS**2, 0), **costs}
+    return {f"F({size},3)" if size else "direct": size for size in sorted(costs, key=costs.__getitem__)}
 
 
 def _rewritten(op: ir.OpView, body: Body, convolution: _Convolution, size: int) -> Tensor:

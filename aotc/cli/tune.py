@@ -1,0 +1,53 @@
+"""`aotc tune`: finds by timing the choices that make a model fastest on this machine."""
+
+from pathlib import Path
+
+import click
+
+from aotc.cli import options
+from aotc.cli.display import counted, say, time_text
+from aotc.cli.inputs import Shapes
+
+
+@click.command()
+@click.argument("model", type=options.PATH)
+@click.option("-o", "--output", type=options.PATH, required=True, metavar="FILE", help="The tuning file to write.")
+@click.option("--target", default="host", metavar="NAME", help="A target that this machine runs. The default is host.")
+@options.shapes
+@options.bounds
+@options.outputs
+@options.winograd
+@options.inputs
+@options.threads
+@options.seconds(default=300.0, help="How long to search for.")
+def tune(
+    model: Path,
+    output: Path,
+    target: str,
+    shapes: Shapes,
+    bounds: dict[str, int],
+    outputs: list[str],
+    winograd: bool,
+    inputs: list[str],
+    threads: int | None,
+    seconds: float,
+) -> None:
+    """Search for faster tiles and algorithms by timing them.
+
+    Give FILE to `aotc compile --tuning`, with the same model, target and shapes. It is saved after each trial, so you
+    may interrupt the search; the same command resumes it.
+    """
+    options.check_destination(output, [model])
+    from aotc.cli.tuner import Request, run_search  # It imports the compiler.
+
+    request = Request(model, target, shapes, bounds, outputs, winograd, inputs, threads)
+    outcome = run_search(request, output, seconds)
+    tuning = outcome.tuning
+    say(f"Wrote {output} for {tuning.target} on {counted(tuning.threads, 'thread')}")
+    say(f"  default  {time_text(outcome.default_seconds)}")
+    if tuning.choices:
+        say(f"  tuned    {time_text(outcome.tuned_seconds)}, with {counted(len(tuning.choices), 'choice')} changed")
+    else:
+        say("  tuned    the same: nothing beat the default beyond noise")
+    rest = f"; run the command again for the other {outcome.untried}" if outcome.untried else ", which is all of them"
+    say(f"  tried    {counted(sum(map(len, tuning.tried.values())), 'alternative')}{rest}")

@@ -1,0 +1,1 @@
+"""Replaces the choices of the cost models with ones that measure faster."""
