@@ -60,18 +60,28 @@ class EmulatedSession:
 
 
 def load_anywhere(bundle: Bundle | StrPath, *, threads: int | None = None, seed: int = 0) -> Session | EmulatedSession:
-    """A native session if this machine runs some variant, and else an emulated one of the best that QEMU can run."""
-    opened = bundle if isinstance(bundle, Bundle) else open_bundle(bundle)
-    variants = read_program(opened).variants
-    known = [TARGETS[variant.target] for variant in variants if variant.target in TARGETS]
-    if not known or any(map(runs_natively, variants)):
+    """A native session if this machine runs some variant, and else an emulated one."""
+    try:
         return Session(bundle, threads=threads, seed=seed)
-    installed = (each for each in known if each.emulator and shutil.which(each.emulator.program))
-    cpu = next(installed, None) or next((each for each in known if each.emulator), known[0])
+    except BundleError:
+        opened = bundle if isinstance(bundle, Bundle) else open_bundle(bundle)
+        if (cpu := emulated_cpu(opened)) is None:
+            raise
     return EmulatedSession(opened, cpu, seed=seed)
 
 
-def runs_natively(variant: Variant) -> bool:
+def emulated_cpu(bundle: Bundle) -> Target | None:
+    """None if the bundle suits this machine's CPU or no known one. Else its best target, by preference one for QEMU."""
+    variants = read_program(bundle).variants
+    if any(map(_runs_natively, variants)):
+        return None
+    known = [TARGETS[variant.target] for variant in variants if variant.target in TARGETS]
+    emulated = [each for each in known if each.emulator]
+    installed = [each for each in emulated if each.emulator and shutil.which(each.emulator.program)]
+    return next(iter(installed or emulated or known), None)
+
+
+def _runs_natively(variant: Variant) -> bool:
     return variant.architecture == host_architecture() and all(map(cpu_has, variant.features))
 
 
