@@ -17,6 +17,12 @@ _FLAGS = (
     *("-std=c11", "-g0", "-fno-sanitize=undefined", "-ffunction-sections", "-fdata-sections"),
     *("-fno-unwind-tables", "-fno-asynchronous-unwind-tables", "-fno-stack-protector", "-fomit-frame-pointer"),
 )
+_BARE_METAL_FLAGS = (
+    *("-Oz", "-Xclang", "-Oz"),  # zig alone would turn it into -Os.
+    "-fdwarf-exceptions",  # Nothing unwinds through the runtime, so it needs no .ARM.exidx.
+    "-fshort-enums",  # as GCC's firmware has
+    "-DAOTC_TERSE",
+)
 
 
 class Libc(enum.Enum):
@@ -33,7 +39,8 @@ class Libc(enum.Enum):
 def compile_objects(sources: Sequence[Path], target: Target, libc: Libc, folder: Path) -> list[Path]:
     """Compiles C or assembly files into `folder`, with aotc.h on the include path."""
     if target.is_bare_metal:
-        flags = ["-Oz", *_machine(target, libc)]
+        flags = [*_BARE_METAL_FLAGS, *_machine(target, libc)]
+        flags += [f"-DAOTC_WITH_{target.accelerator.device.upper()}"] if target.accelerator else []
     elif libc is Libc.TINY:
         flags = ["-O2", "-DAOTC_NO_THREADS", *_machine(target, Libc.MUSL)]
     else:
@@ -52,6 +59,7 @@ def runtime_library(target: Target, libc: Libc) -> Path:
     """libaotc.a, in the cache."""
     if target.is_bare_metal:
         sources = [*core_sources(), source_directory() / "src/platforms/cortex_m.c"]
+        sources += [source_directory() / f"src/drivers/{target.accelerator.device}.c"] if target.accelerator else []
     else:
         sources = [path for path in c_sources() if libc is not Libc.TINY or path.name != "cpu_pool.c"]
     return _library("libaotc.a", sources, target, libc)
@@ -59,10 +67,13 @@ def runtime_library(target: Target, libc: Libc) -> Path:
 
 def runner_library(target: Target, libc: Libc) -> Path:
     """All of the runner but its `main`, in the cache: runner.h, npy.h, system.h and a program's start."""
-    names = ["runner.c", "npy.c", "systems/semihosting.c" if target.is_bare_metal else "systems/posix.c"]
+    names = ["runner.c", "npy.c", "profile.c", "systems/semihosting.c" if target.is_bare_metal else "systems/posix.c"]
     if libc is Libc.TINY and not target.is_bare_metal:
         names.append("systems/tiny_libc.c")
-    return _library("librunner.a", [source_directory() / "runner" / name for name in names], target, libc)
+    folder = source_directory() / "runner"
+    # No emulated board has an accelerator, so a model of it stands in for its maker's library.
+    model = sorted(folder.glob(f"{target.accelerator.device}/*.c")) if target.accelerator else []
+    return _library("librunner.a", [*(folder / name for name in names), *model], target, libc)
 
 
 def link_program(objects: Sequence[StrPath], target: Target, libc: Libc, output: Path) -> Path:
@@ -117,7 +128,8 @@ def _library(name: str, sources: Sequence[Path], target: Target, libc: Libc) -> 
 
 def _cached(name: str, target: Target, libc: Libc, build: Callable[[Path], Path]) -> Path:
     """Each file appears whole, so processes may race to build it."""
-    digest = hashlib.sha256(repr((_machine(target, libc), target.is_bare_metal and target.emulator)).encode())
+    board = target.is_bare_metal and (target.emulator, target.accelerator and target.accelerator.device)
+    digest = hashlib.sha256(repr((_machine(target, libc), board)).encode())
     for source in [Path(__file__), *sorted(source_directory().rglob("*.[ch]")), *source_directory().rglob("*.ld")]:
         digest.update(source.read_bytes())
     path = cache_directory() / f"{target.architecture}-{digest.hexdigest()[:20]}" / name
