@@ -11,6 +11,7 @@ from aotc.files import StrPath, cache_directory
 
 # clang takes search paths and options from these, and zig a C library; a build must not depend on the user's shell.
 _IGNORED_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS", "LIBRARY_PATH", "ZIG_LIBC", "ZIG_LIB_DIR")
+_CACHE_VARIABLES = ("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR")
 
 
 class ToolchainError(Error):
@@ -20,6 +21,11 @@ class ToolchainError(Error):
 def cc(*arguments: StrPath, cwd: StrPath | None = None) -> str:
     """Runs clang and returns what it printed."""
     return _run_zig("cc", arguments, cwd)
+
+
+def assemble(*arguments: StrPath, cwd: Path) -> str:
+    """As `cc`, but apart from zig's cache, which does not see what `.incbin` includes and would keep a copy of it."""
+    return _run_zig("cc", ("-c", *arguments), cwd, cache=cwd / "zig-cache")
 
 
 def ld(*arguments: StrPath, cwd: StrPath | None = None) -> str:
@@ -50,18 +56,19 @@ def _zig_path() -> Path:
     return Path(spec.origin).with_name("zig.exe" if os.name == "nt" else "zig")
 
 
-def _environment() -> dict[str, str]:
+def _environment(private_cache: Path | None) -> dict[str, str]:
     environment = {name: value for name, value in os.environ.items() if name not in _IGNORED_VARIABLES}
-    cache = str(cache_directory() / "zig")
-    return {"ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache} | environment
+    if private_cache:
+        return environment | dict.fromkeys(_CACHE_VARIABLES, str(private_cache.absolute()))
+    return dict.fromkeys(_CACHE_VARIABLES, str(cache_directory() / "zig")) | environment
 
 
-def _run_zig(tool: str, arguments: tuple[StrPath, ...], cwd: StrPath | None) -> str:
+def _run_zig(tool: str, arguments: tuple[StrPath, ...], cwd: StrPath | None, cache: Path | None = None) -> str:
     try:
         result = subprocess.run(
             [_zig_path(), tool, *arguments],
             cwd=cwd,
-            env=_environment(),
+            env=_environment(cache),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",

@@ -1,6 +1,5 @@
 """Puts code images and weights into an ELF object, each in a linker section of its own, without any C text."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,7 +47,7 @@ def write_object(path: Path, sections: Sequence[Section], target: Target) -> Pat
     source = path.with_suffix(".s")
     source.write_text("\n".join(lines) + "\n")
     machine = "-target", target.triple, f"-mcpu={target.cpu}"
-    toolchain.cc(*machine, "-g0", "-c", source.name, "-o", path.name, cwd=path.parent)
+    toolchain.assemble(*machine, "-g0", source.name, "-o", path.name, cwd=path.parent)
     return path
 
 
@@ -59,8 +58,7 @@ def _directives(section: Section, target: Target) -> list[str]:
         f".balign {section.alignment}",
         *_declare(section.symbol, "object", len(section.content)),
         f"{section.symbol}:",
-        # zig's cache sees the source, but not the files that it includes.
-        f'.incbin "{section.symbol}.bin" /* {hashlib.sha256(section.content).hexdigest()} */',
+        f'.incbin "{section.symbol}.bin"',
     ]
     thumb_bit = target.triple.startswith("thumb")
     for name, start in section.functions.items():

@@ -39,6 +39,15 @@ def _at(memory: Memory, offset: str) -> str:
     return memory.address if offset == "0" else f"(const uint8_t *){memory.address} + {offset}"
 
 
+def _list(macro: str, values: Sequence[str]) -> list[str]:
+    """An argument that is a list, in pieces between which a line may break."""
+    if not values:
+        return ["NULL"]
+    pieces = [f"{macro}({values[0]}", *values[1:]]
+    whole = f"{', '.join(pieces)})"
+    return [whole] if len(whole) < WIDTH - len("AOTC_DISPATCH(") else [*pieces[:-1], f"{pieces[-1]})"]
+
+
 class Printer:
     """Instructions are known by their index, as in `Dataflow`."""
 
@@ -110,7 +119,7 @@ class Printer:
         addresses = [self._buffer(index, each, user).address for each in buffers]
         arguments = [self._symbols.kernel(dispatch), self._scalar(index, items)]
         for macro, values in (("AOTC_BUFFERS", addresses), ("AOTC_SCALARS", self._scalars(index, scalars))):
-            arguments.append(f"{macro}({', '.join(values)})" if values else "NULL")
+            arguments += _list(macro, values)
         return [*node_comment(dispatch, WIDTH), *spelling.call("AOTC_DISPATCH", [*arguments, "scratch"], ";", WIDTH)]
 
     def _scalars(self, index: int, registers: Sequence[Scalar]) -> list[str]:

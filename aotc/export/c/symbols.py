@@ -73,7 +73,7 @@ class Symbols:
             f"uint8_t *const {name} = arena + {offset};  // {size} bytes"
             for (offset, size), name in self._temporaries.items()
         ]
-        return [*temporaries, *self._variables.values()]
+        return [*temporaries, *sorted(self._variables.values(), key=lambda line: (len(line), line))]
 
 
 def node_comment(dispatch: Dispatch, width: int) -> list[str]:
