@@ -16,6 +16,7 @@ from aotc.compiler.graph.fuse_attention import fuse_attention
 from aotc.compiler.graph.insert_copies import insert_copies
 from aotc.compiler.graph.lower_quantization import lower_quantization
 from aotc.compiler.graph.match_signedness import match_signedness
+from aotc.compiler.graph.merge_constant_terms import merge_constant_terms
 from aotc.compiler.graph.merge_products import merge_products
 from aotc.compiler.graph.narrow_products import narrow_products
 from aotc.compiler.graph.outline import outline
@@ -54,15 +55,20 @@ _INTO_INTEGERS: Sequence[Pass] = (
 )
 
 
-def device_phases(target: Target, choices: Choices = DEFAULTS) -> dict[str, Sequence[Pass]]:
-    """From the imported graph to dispatches of the device program."""
+def device_phases(
+    target: Target, choices: Choices = DEFAULTS, partition: Pass | None = None
+) -> dict[str, Sequence[Pass]]:
+    """From the imported graph to dispatches of the device program. `partition` gives an accelerator its share."""
 
     def aimed(function: Callable[..., None]) -> Pass:
         return functools.partial(function, target=target)
 
+    def choosing(function: Callable[..., None]) -> Pass:
+        return functools.partial(function, target=target, choices=choices)
+
     # Both spend memory on speed, and a microcontroller has none to spend.
-    winograd = [aimed(use_winograd)] if choices.winograd and not target.is_bare_metal else []
-    pipelines = [] if target.is_bare_metal else [aimed(form_pipelines)]
+    winograd = [choosing(use_winograd)] if choices.winograd and not target.is_bare_metal else []
+    pipelines = [] if target.is_bare_metal else [choosing(form_pipelines)]
     return {
         "simplify": (
             remove_dead_code,
@@ -77,6 +83,7 @@ def device_phases(target: Target, choices: Choices = DEFAULTS) -> dict[str, Sequ
             merge_products,
             remove_dead_code,
         ),
+        **({"partition": (partition, simplify, remove_dead_code)} if partition else {}),
         "integers": (
             spread_dequantize,
             aimed(lower_quantization),
@@ -84,9 +91,9 @@ def device_phases(target: Target, choices: Choices = DEFAULTS) -> dict[str, Sequ
             fold_constants,
         ),
         "layout": (decompose, choose_layouts, remove_copies, place_concats, split_reductions, remove_dead_code),
-        "fuse": (aimed(match_signedness), fold_constants, fuse, remove_copies, "cse"),
+        "fuse": (aimed(match_signedness), fold_constants, fuse, merge_constant_terms, remove_copies, "cse"),
         "algorithms": (aimed(fuse_attention), *winograd, unroll_filters),
-        "pack": (aimed(prepare_operands), fold_constants, "cse", remove_dead_code, *pipelines),
+        "pack": (choosing(prepare_operands), fold_constants, "cse", remove_dead_code, *pipelines),
         "outline": (insert_copies, outline),
     }
 

@@ -66,6 +66,8 @@ class Target:
     dot_products: tuple[str, ...] = ()
     """Its instructions for 8-bit products, fastest first: see `aotc.compiler.kernels.dot_products`."""
     llvm_options: tuple[str, ...] = ()
+    word_product: str = ""
+    """Its instruction for one 8-bit product a lane, if that beats a 32-bit multiplication."""
     index_bits: int = 64
     l1_bytes: int = 32 * _KIB
     l2_bytes: int = 512 * _KIB
@@ -95,6 +97,7 @@ _X86_V2 = Target(
     vector_registers=16,
     has_fma=False,
     dot_products=("pmaddubsw", "pmaddwd"),
+    word_product="pmaddwd",
     l2_bytes=256 * _KIB,
     emulator=Emulator("qemu-x86_64", ("-cpu", "Nehalem")),
 )
@@ -127,6 +130,7 @@ _X86_V4_VNNI = dataclasses.replace(
     cpu="x86_64_v4+avx512vnni",
     features=(*_X86_V4.features, "avx512vnni"),
     dot_products=("vpdpbusd",),
+    word_product="vpdpwssd",
 )
 _AARCH64 = Target(
     name="aarch64",

@@ -21,8 +21,7 @@ _MOST_ELEMENTS = 64
 
 def constant_array(tensor: Tensor) -> Array | None:
     """The array of a `graph.constant`."""
-    op = tensor.producer
-    return Program.current().constants[operations.attribute(op, "key")] if isinstance(op, dialects.Constant) else None
+    return Program.current().array_of(tensor)
 
 
 class Knowledge:

@@ -86,6 +86,11 @@ class Program:
     def new_symbol(self, *, is_size: bool = True) -> Symbol:
         return Symbol(f"{'n' if is_size else 's'}{next(self._numbers)}")
 
+    def array_of(self, tensor: Tensor) -> Array | None:
+        """The array of a `graph.constant`."""
+        op = tensor.producer
+        return self.constants[operations.attribute(op, "key")] if isinstance(op, dialects.Constant) else None
+
     def add_constant(self, array: Array) -> str:
         """The key of `array`. Small equal arrays share one, so that their uses can be merged."""
         key = f"c{next(self._numbers)}"

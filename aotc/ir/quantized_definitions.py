@@ -4,17 +4,23 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import numpy.typing as npt
+
 from aotc import dtypes
 from aotc.dtypes import F32, F64, I32, I64
 from aotc.ir import dialects, indexing, scalar
 from aotc.ir.mlir import ir
 from aotc.ir.operations import attribute
+from aotc.ir.program import Program
 from aotc.ir.scalar import Expr, Operand
 from aotc.ir.symbolic import Shape
 from aotc.ir.tensor import Tensor
 
 _ROUNDER = 1.5 * 2**23
 """Adding this to a small float32 rounds it to an integer, and leaves that integer in the low bits of the sum."""
+_SMALL_VALUE = 2**28
+_LARGEST_ORDINARY = 0.49
 _ADDITION_BITS = {1: 20, 2: 15}
 """The bits of fraction in which TFLite adds integers of each size in bytes."""
 
@@ -61,6 +67,24 @@ class _FixedPoint:
             high = _high_half(value, self.mantissa)
         return high >> _clamp(self.shift - dropped - 1, 0, 31)
 
+    def times_small(self, value: Expr, rounding: str, *, offset: int = 0, is_nonnegative: bool = False) -> Expr:
+        """The rounded product plus `offset`, in half the instructions, for an ordinary multiplier and a small value.
+
+        Two spare bits put the first rounding's bit into the high half, and then both roundings are one addition.
+        """
+        places = self.shift - 30
+        total = _high_half(value << 2, self.mantissa)
+        if rounding == "double" and not is_nonnegative:
+            total += (value >> 31) << 1  # The second rounding takes ties away from zero.
+        half = (scalar.constant(2 * offset + 1, I32) << (places - 1)) + int(rounding == "double")
+        return (total + half) >> places
+
+
+def _is_ordinary(multipliers: npt.ArrayLike, largest_result: int = 1) -> bool:
+    """Whether `times_small` takes these multipliers, and the values that give results up to this size are small."""
+    array = np.asarray(multipliers)
+    return bool(np.all((array <= _LARGEST_ORDINARY) & (array * _SMALL_VALUE >= largest_result)))
+
 
 def _high_half(left: Expr, right: Expr) -> Expr:
     return (left.cast(I64) * right.cast(I64) >> 32).cast(I32)
@@ -95,7 +119,15 @@ def _dequantize(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor)
 
 def _requantize(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor) -> Expr:
     sums, multiplier = _elements(position, inputs)
-    return _rescale(sums, multiplier, op)
+    rounding, multipliers = attribute(op, "rounding"), Program.current().array_of(inputs[1])
+    zero_point, low, high = (int(attribute(op, name)) for name in ("zero_point", "low", "high"))
+    span = max(abs(low), abs(high)) + abs(zero_point) + 1
+    if rounding == "even" or multipliers is None or not _is_ordinary(multipliers, span):
+        return _rescale(sums, multiplier, op)
+    # Below a half, a multiplier skips no result. So the sums can be clamped instead, which also makes them small.
+    least, most = (scalar.apply("round", (limit - zero_point) / multiplier).cast(I32) for limit in (low, high))
+    fixed = _FixedPoint.nearest(multiplier)
+    return fixed.times_small(_clamp(sums, least, most), rounding, offset=zero_point, is_nonnegative=low >= zero_point)
 
 
 def _add(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor) -> Expr:
@@ -108,17 +140,25 @@ def _add(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor) -> Exp
         zero_point = scalar.constant(attribute(op, "zero_point"), I32)
         return _round_to_even(steps, zero_point, attribute(op, "low"), attribute(op, "high"))
     bits, common = _ADDITION_BITS[result.dtype.itemsize], 2 * max(map(abs, scales))
+    is_small = result.dtype.itemsize == 1
 
     def aligned(x: Expr, own: float, zero_point: int) -> Expr:
         multiplier = _FixedPoint.nearest(scalar.constant(abs(own) / common, F64))
         # One of the two multipliers is always a half, which is only a shorter shift.
         if 2 * abs(own) == common:
             value = (x.cast(I32) - zero_point) << (bits - 1)
+        elif is_small and _is_ordinary(abs(own) / common):
+            value = multiplier.times_small((x.cast(I32) - zero_point) << bits, rounding)
         else:
             value = (multiplier.halves((x.cast(I32) - zero_point) << bits, rounding) + 1) >> 1
         return -value if own < 0 else value
 
-    return _rescale(aligned(*terms[0]) + aligned(*terms[1]), scalar.constant(common / (2**bits * scale), F64), op)
+    total, back = aligned(*terms[0]) + aligned(*terms[1]), common / (2**bits * scale)
+    if not is_small or not _is_ordinary(back):
+        return _rescale(total, scalar.constant(back, F64), op)
+    zero_point, low, high = (int(attribute(op, name)) for name in ("zero_point", "low", "high"))
+    fixed = _FixedPoint.nearest(scalar.constant(back, F64))
+    return _clamp(fixed.times_small(total, rounding, is_nonnegative=low >= zero_point) + zero_point, low, high)
 
 
 ELEMENTS: dict[Any, Callable[..., Expr]] = {

@@ -61,6 +61,8 @@ class Expr:
     | reduce   | the term                     | the indices      | the reduction |
     | branch   | condition, chosen, otherwise |                  |               |
     | fail     |                              |                  | the `Fault`   |
+
+    A node of any other `op` and no `args` is a placeholder, which a pass or a generator fills in later.
     """
 
     __slots__ = ("args", "detail", "dims", "dtype", "free", "op")
@@ -363,7 +365,7 @@ def rebuild(expr: Expr, args: Sequence[Expr], dims: Sequence[Dim]) -> Expr:
             return branch(*args)
         case "cast" | "bitcast":
             return convert(expr.op, args[0], expr.dtype)
-    return apply(expr.op, *args)
+    return apply(expr.op, *args) if args else Expr(expr.op, expr.dtype, (), tuple(dims), expr.detail)
 
 
 class Rewriter:

@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from aotc.compiler import hints, structure
+from aotc.compiler.choices import DEFAULTS, Choices
 from aotc.compiler.graph import rewriting
 from aotc.compiler.integer_products import choose_dot_product
 from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
@@ -25,11 +26,13 @@ _ROWS_WORTH_GATHERING = 4
 """The rows that must share a right factor before it is packed in the run, if it does not lie along the lanes."""
 _ROWS_WORTH_PACKING = 256
 """The same, if it does, and packing only makes it compact."""
+_WORK_WORTH_A_CHOICE = 24
+"""In multiply-adds for each row and tap."""
 
 Replacements = dict[Expr, Expr]
 
 
-def prepare_operands(program: Program, target: Target) -> None:
+def prepare_operands(program: Program, target: Target, choices: Choices = DEFAULTS) -> None:
     for op in program.walk():
         if not isinstance(op, rewriting.HAS_BODY) or hints.ATTENTION in op.attributes:
             continue
@@ -39,11 +42,11 @@ def prepare_operands(program: Program, target: Target) -> None:
         with rewriting.before(op):
             contraction, tile = structure.as_contraction(body), None
             if contraction is not None and _is_worth_tiling(contraction):
-                tile = choose_tile(contraction, target, choose_dot_product(contraction, target) or "")
+                tile = choose_tile(contraction, target, choose_dot_product(contraction, target) or "", choices)
                 if tile.dot_product:
-                    body = _with(body, {contraction.reduction: _in_groups(contraction, tile)})
+                    body = _with(body, {contraction.reduction: _in_groups(contraction, tile, target)})
                 else:
-                    body = _with(body, _left_operand(contraction) | _right_operand(contraction, tile))
+                    body = _with(body, _left_operand(contraction, tile, target) | _right_operand(contraction, tile))
             body = _with(body, _along_lanes(body, is_tiled=tile is not None))
             if tile is not None or body != original:
                 chosen = {} if tile is None else {hints.TILE: dataclasses.astuple(tile)}
@@ -65,10 +68,18 @@ def _is_worth_tiling(contraction: Contraction) -> bool:
     return structure.points(contraction.rows) >= _ROWS_WORTH_GATHERING
 
 
-def _left_operand(contraction: Contraction) -> Replacements:
+def _skips_padding(contraction: Contraction, tile: Tile, target: Target) -> bool:
+    """Whether the kernel should choose between memory and padding at each tap, rather than read a padded copy."""
+    run = structure.padded_run(contraction)
+    steps = structure.points(run) // (DOT_PRODUCTS[tile.dot_product].group if tile.dot_product else 1)
+    vectors = -(-tile.columns // target.lanes(contraction.reduction.dtype))
+    return bool(run) and (target.is_bare_metal or steps * vectors >= _WORK_WORTH_A_CHOICE)
+
+
+def _left_operand(contraction: Contraction, tile: Tile, target: Target) -> Replacements:
     """A padded left factor must run along its innermost index for long enough, or else be padded in memory."""
     left, inner = structure.as_operand(contraction.left), contraction.reduction.indices[-1]
-    if left is None or not left.guards or structure.padded_run(contraction):
+    if left is None or not left.guards or _skips_padding(contraction, tile, target):
         return {}
     return {left.padded: _staged(left, inner if structure.is_long_run(inner) else None)}
 
@@ -87,7 +98,7 @@ def _right_operand(contraction: Contraction, tile: Tile) -> Replacements:
     return {right.padded: _packed(right.padded, contraction, tile.columns)}
 
 
-def _in_groups(contraction: Contraction, tile: Tile) -> Expr:
+def _in_groups(contraction: Contraction, tile: Tile, target: Target) -> Expr:
     """The sum, with its innermost index split into the groups of a dot product. Zero weights fill the last group."""
     left, right = structure.as_operand(contraction.left), structure.as_operand(contraction.right)
     assert left is not None and right is not None
@@ -104,7 +115,7 @@ def _in_groups(contraction: Contraction, tile: Tile) -> Expr:
     padded = scalar.branch(scalar.conjunction(list(dict.fromkeys(guards))), load, left.fill if left.guards else 0)
     operand, term = Operand(load, padded), padded.cast(contraction.reduction.dtype)
     lengthened = dataclasses.replace(contraction, reduction=scalar.reduce_over("add", (*taps, longer), term), left=term)
-    if operand.stride(longer) != 1 or (operand.guards and not structure.padded_run(lengthened)):
+    if operand.stride(longer) != 1 or (operand.guards and not _skips_padding(lengthened, tile, target)):
         padded = _staged(operand, longer)
     weight = scalar.branch(scalar.within(longer, inner.extent), scalar.substitute(right.load, {inner: longer}), 0)
     step, member = symbolic.fresh_indices((longer.extent // size, size))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from aotc.compiler.kernels import instructions
-from aotc.compiler.kernels.instructions import binary, emit, integer_type, like, widened
+from aotc.compiler.kernels.instructions import binary, emit, integer_type, like, widened, with_lanes
 from aotc.dtypes import I8, U8, DType
 from aotc.ir.mlir import ir
 
@@ -52,6 +52,7 @@ def _x86(name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
     spellings = {
         "pmaddwd": {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"},
         "pmaddubsw": {128: "ssse3.pmadd.ub.sw.128", 256: "avx2.pmadd.ub.sw", 512: "avx512.pmaddubs.w.512"},
+        "vpdpwssd": {bits: f"avx512.vpdpwssd.{bits}"},
         "vpdpbusd": {bits: f"avx512.vpdpbusd.{bits}"},
     }
     return intrinsic(f"x86.{spellings[name][bits]}", result, *operands)
@@ -123,3 +124,25 @@ DOT_PRODUCTS = {
     "vmladav.s16": DotProduct(8, (I8, U8), _vmladav, narrowest=1, has_scalar_totals=True, largest_tile=(1, 1)),
     "smlad": DotProduct(4, (I8, U8), _smlad, cost=2, narrowest=1, largest_tile=(2, 2)),
 }
+
+
+def _word_pairs(name: str) -> Callable[[ir.Value, ir.Value, ir.Value], ir.Value]:
+    """A lane is a pair of 16-bit words. With the high word of one factor cleared, their dot product is its product."""
+
+    def step(totals: ir.Value, left: ir.Value, right: ir.Value) -> ir.Value:
+        own = totals.type.shape[0]
+        lanes = max(4, 1 << (own - 1).bit_length())
+        factors = (left, binary("andi", right, instructions.like(0xFFFF, right)))
+        words = [emit("llvm.bitcast", widened(integer_type(16), 2 * lanes), with_lanes(x, lanes)) for x in factors]
+        wide = with_lanes(totals, lanes)
+        is_fused = name == "vpdpwssd"
+        result = (
+            _x86(name, wide.type, wide, *words) if is_fused else binary("addi", wide, _x86(name, wide.type, *words))
+        )
+        return with_lanes(result, own)
+
+    return step
+
+
+WORD_PRODUCTS = {name: _word_pairs(name) for name in ("pmaddwd", "vpdpwssd")}
+"""Each adds, to the 32-bit totals, the products of two vectors of bytes that are already widened to 32 bits."""

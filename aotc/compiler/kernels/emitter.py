@@ -7,6 +7,7 @@ import numpy as np
 
 from aotc import dtypes
 from aotc.compiler.kernels import instructions
+from aotc.compiler.kernels.dot_products import WORD_PRODUCTS
 from aotc.compiler.kernels.instructions import binary, compare, emit, number, register_type, splat, widened, width_of
 from aotc.compiler.kernels.integers import Integers, Lane, lane_count, lane_of, new_lane
 from aotc.compiler.kernels.memory import Access, Buffer
@@ -23,6 +24,7 @@ from aotc.ir.symbolic import Dim, Index, Symbol, Var
 _ACCUMULATORS = 4
 """Independent sums in a reduction across lanes, to hide the latency of an addition."""
 _SHORTEST_ACROSS = 4
+_LONGEST_SHUFFLED_STRIDE = 4
 _FLOAT_KINDS = {"add": "add", "mul": "mul", "min": "minimumf", "max": "maximumf"}
 
 
@@ -241,6 +243,8 @@ class Emitter:
     def _load(self, load: Expr) -> ir.Value:
         (offset,), lane = load.dims, lane_of(load.free)
         stride = None if lane is None else indexing.stride_of(offset, lane)
+        if lane is not None and isinstance(stride, int) and stride != 1 and abs(stride) <= _LONGEST_SHUFFLED_STRIDE:
+            return self.access(load.detail, offset, lane, contiguous=True).load_strided(stride)
         if lane is None or stride is None or isinstance(stride, int):
             return self.access(load.detail, offset, lane).load()
         # A stride that only the run knows usually comes from broadcasting, and is then usually 1.
@@ -276,6 +280,8 @@ class Emitter:
         width = width_of(total)
         if kind == "add" and term.op == "mul" and term not in self.scopes.known:
             left, right = (self.vector(factor, width) for factor in term.args)
+            if self.target.word_product and width and all(map(_is_widened_byte, term.args)):
+                return WORD_PRODUCTS[self.target.word_product](total, left, right)
             return instructions.apply("muladd", term.dtype, [left, right, total], self.target)
         return instructions.apply(kind, term.dtype, [total, self.vector(term, width)], self.target)
 
@@ -326,6 +332,10 @@ class Emitter:
             return _across_lanes(_FLOAT_KINDS[kind], total)
         sign = "s" if dtypes.is_signed(reduction.dtype) else "u"
         return _across_lanes(f"{kind}{sign}i" if kind in ("min", "max") else kind, total)
+
+
+def _is_widened_byte(factor: Expr) -> bool:
+    return factor.op == "cast" and factor.dtype == dtypes.I32 and factor.args[0].dtype in (dtypes.I8, dtypes.U8)
 
 
 def _across_lanes(kind: str, vector: ir.Value) -> ir.Value:

@@ -58,6 +58,19 @@ class Access:
             value = emit(name, result, *self._masked_place(), number(0, element, self.width))
         return instructions.compare("ne", value, instructions.like(0, value)) if self.buffer.dtype == BOOL else value
 
+    def load_strided(self, stride: int) -> ir.Value:
+        """Lanes that lie a few elements apart, picked out of one load from the first to the last of them."""
+        assert self.width is not None
+        lowest = min(0, stride * (self.width - 1))
+        places = [lane * stride - lowest for lane in range(self.width)]
+        length, mask = max(places) + 1, self.mask
+        if mask is not None:
+            lanes = [places.index(place) if place in places else self.width for place in range(length)]
+            mask = instructions.shuffle(mask, instructions.like(0, mask), lanes)
+        start = instructions.binary("addi", self.start, instructions.like(lowest, self.start))
+        run = Access(self.buffer, start, length, mask).load()
+        return instructions.shuffle(run, run, places)
+
     def store(self, value: ir.Value) -> None:
         if self.buffer.dtype == BOOL:
             value = instructions.resize(value, 8, signed=False)

@@ -8,6 +8,7 @@ from aotc.compiler.kernels.memory import Buffer
 from aotc.compiler.kernels.scopes import Values
 from aotc.ir import scalar, symbolic
 from aotc.ir.body import Body
+from aotc.ir.mlir import ir
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim, Index
 
@@ -32,13 +33,16 @@ def emit_tile(
     """`accumulate` takes the starting totals of the points, and gives their final ones."""
     widths = [lane_count(frozenset().union(*map(symbolic.free, point.values()))) for point in points]
     totals = accumulate([emitter.identity(reduction, width) for width in widths])
-    # The total stands in the epilogue as a load from nowhere, so that the term is not rebuilt for each point.
-    nowhere = Buffer(result.value, reduction.dtype)
-    epilogue = body.rewritten(scalar.Rewriter(rule={reduction: nowhere[body.indices[-1]]}.get))
+    # A column's points follow one another, so that they share what the epilogue loads for it while it is in registers.
+    columns: dict[Dim, list[tuple[Point, ir.Value]]] = {}
     for point, total in zip(points, totals, strict=True):
-        at = scalar.Rewriter(point)
-        stand_in = at(nowhere[body.indices[-1]])
-        finished = epilogue.rewritten(at)
+        columns.setdefault(point[body.indices[-1]], []).append((point, total))
+    hole = Expr("total", reduction.dtype, dims=body.indices)
+    epilogue = body.rewritten(scalar.Rewriter(rule={reduction: hole}.get))
+    for column in columns.values():
         with emitter.scopes.nested():
-            emitter.bind(stand_in, total)
-            emitter.store(result, finished.position[0], finished.value, finished.condition)
+            for point, total in column:
+                at = scalar.Rewriter(point)
+                emitter.bind(at(hole), total)
+                finished = epilogue.rewritten(at)
+                emitter.store(result, finished.position[0], finished.value, finished.condition)

@@ -102,7 +102,9 @@ def _is_interleaving(body: Body) -> bool:
         return False
     strides = [indexing.stride_of(body.position[0], index) for index in (pixel, channel)]
     loads = scalar.find("load", body.value)
-    return strides == [channel.extent, 1] and all(_strides(load, pixel)[0] in (0, 1) for load in loads)
+    return strides == [channel.extent, 1] and all(
+        _strides(load, pixel)[0] in range(_MOST_INTERLEAVED + 1) for load in loads
+    )
 
 
 def _interleave(kernel: KernelFunction, body: Body, result: Buffer, width: int) -> None:
