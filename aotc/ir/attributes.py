@@ -3,7 +3,7 @@
 import ast
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from aotc import dtypes
@@ -29,8 +29,6 @@ _SPELLING: dict[DType, str] = {
 }
 _DTYPE = {spelling: dtype for dtype, spelling in _SPELLING.items()}
 _OPERATORS: dict[type, Callable[[Dim, Dim], Dim]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.FloorDiv: symbolic.floordiv,
     ast.Mod: symbolic.mod,
@@ -41,6 +39,7 @@ def element_type(dtype: DType) -> ir.Type:
     return ir.Type.parse(_SPELLING[dtype])
 
 
+@functools.lru_cache(maxsize=64)
 def dtype_of(element: ir.Type) -> DType:
     return _DTYPE[str(element)]
 
@@ -52,6 +51,7 @@ def tensor_type(shape: Sequence[Dim], dtype: DType) -> ir.Type:
     return ir.RankedTensorType.get(sizes, element_type(dtype), encode(free) if free else None)
 
 
+@functools.lru_cache(maxsize=256)
 def shape_of(tensor: ir.Type) -> Shape:
     encoding = getattr(tensor, "encoding", None)
     free = iter(decode(encoding) if encoding is not None else ())
@@ -100,8 +100,19 @@ def _build(node: ast.expr, names: Mapping[str, Dim]) -> Dim:
             return names[name] if name in names else Symbol(name)
         case ast.UnaryOp(ast.USub(), operand):
             return -_build(operand, names)
+        case ast.BinOp(op=ast.Add() | ast.Sub()):
+            return symbolic.total(_summands(node, names))
         case ast.BinOp(left, op, right):
             return _OPERATORS[type(op)](_build(left, names), _build(right, names))
         case ast.Call(ast.Name(function), [left, right]):
             return symbolic.FUNCTIONS[function](_build(left, names), _build(right, names))
     raise ValueError(f"not an integer expression: {ast.unparse(node)}")
+
+
+def _summands(node: ast.expr, names: Mapping[str, Dim]) -> Iterator[Dim]:
+    """Adding them all at once is linear in their number, where adding them in turn is quadratic."""
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+        summand = _build(node.right, names)
+        yield summand if isinstance(node.op, ast.Add) else -summand
+        node = node.left
+    yield _build(node, names)

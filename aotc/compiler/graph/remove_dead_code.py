@@ -1,5 +1,6 @@
 """Removes what nothing uses: operations, symbols, checks that were already made, and arrays."""
 
+import io
 import re
 
 from aotc.ir import dialects, operations
@@ -13,7 +14,9 @@ _DEFINES_SYMBOL = (dialects.Read, dialects.Bind, dialects.Seed)
 def remove_dead_code(program: Program) -> None:
     _remove_repeated_checks(program.block, frozenset())
     has_definitions = any(isinstance(op, _DEFINES_SYMBOL) for op in program.walk())
-    _remove_unused(program.block, set() if has_definitions else None)
+    # Without a state to share, printing one operation numbers the values of the whole function.
+    printer = ir.AsmState(program.main.operation, use_local_scope=True) if has_definitions else None
+    _remove_unused(program.block, set(), printer)
     keys = {operations.attribute(op, "key") for op in program.walk() if isinstance(op, dialects.Constant)}
     for key in program.constants.keys() - keys:
         del program.constants[key]
@@ -32,17 +35,19 @@ def _remove_repeated_checks(block: ir.Block, outer: frozenset[object]) -> None:
             checked.add(condition)
 
 
-def _remove_unused(block: ir.Block, symbols: set[str] | None) -> None:
-    """`symbols` gathers those that later operations spell."""
+def _remove_unused(block: ir.Block, symbols: set[str], printer: ir.AsmState | None) -> None:
+    """`symbols` gathers those that later operations spell, if there is a `printer`."""
     for op in reversed(list(block)):
         if isinstance(op, dialects.If | dialects.Loop):
             for region in op.regions:
-                _remove_unused(region.blocks[0], symbols)
+                _remove_unused(region.blocks[0], symbols, printer)
         if isinstance(op, _DEFINES_SYMBOL):
-            is_dead = operations.attribute(op, "symbol") not in (symbols or ())
+            is_dead = operations.attribute(op, "symbol") not in symbols
         else:
             is_dead = operations.is_pure(op) and not any(True for _ in op.results[0].uses)
         if is_dead:
             operations.erase(op)
-        elif symbols is not None:
-            symbols.update(_SYMBOL.findall(op.operation.get_asm(assume_verified=True, use_local_scope=True)))
+        elif printer is not None:
+            text = io.StringIO()
+            op.operation.print(printer, file=text)
+            symbols.update(_SYMBOL.findall(text.getvalue()))

@@ -31,6 +31,11 @@ def test_dead_code_goes_with_its_constants():
     assert (after.ops, after.constants) == ("neg", [])
 
 
+def test_a_size_from_data_keeps_only_what_computes_it():
+    _, after = around(remove_dead_code, "(float[n] x) => (y) { t = NonZero (x)  y = Size (t) }")
+    assert "read" in after.ops and "update" not in after.ops
+
+
 def test_a_check_is_made_once():
     graph = "(float[2,n] a, float[m,2] b) => (y, z) { y = MatMul (a, b)  z = MatMul (a, b) }"
     assert around(remove_dead_code, graph)[1].ops == "check matmul matmul"
@@ -66,8 +71,8 @@ SOFTMAX = (
     "peak = ReduceMax (x, a)  low = Sub (x, peak)  power = Exp (low)  sum = ReduceSum (power, b)  y = Div (power, sum)"
 )
 GELU = "t = Div (x, a)  step = Erf (t)  gate = Add (step, b)  twice = Mul (x, gate)  y = Mul (twice, c)"
-GELU_TANH = """square = Mul (x, x)  cube = Mul (square, x)  small = Mul (cube, a)  sum = Add (x, small)  t = Mul (sum, b)
-    step = Tanh (t)  gate = Add (step, one)  half = Mul (x, c)  y = Mul (half, gate)"""
+GELU_TANH = """square = Mul (x, x)  cube = Mul (square, x)  small = Mul (cube, a)  sum = Add (x, small)
+    t = Mul (sum, b)  step = Tanh (t)  gate = Add (step, one)  half = Mul (x, c)  y = Mul (half, gate)"""
 
 
 @pytest.mark.parametrize(
