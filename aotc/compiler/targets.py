@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 from collections.abc import Callable, Sequence
 
-from aotc.dtypes import F32, F64, DType
+from aotc.dtypes import F32, F64, DType, is_integer
 from aotc.errors import Error
 
 _KIB = 1024
@@ -78,6 +78,10 @@ class Target:
     @property
     def is_bare_metal(self) -> bool:
         return "freestanding" in self.triple
+
+    def registers(self, dtype: DType) -> int:
+        """The registers that a tile of this type may take."""
+        return (is_integer(dtype) and self.integer_registers) or self.vector_registers
 
     def lanes(self, dtype: DType) -> int:
         """The elements in one vector. Narrow types are computed as if they were 32 bits wide."""

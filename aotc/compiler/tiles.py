@@ -6,7 +6,6 @@ from aotc.compiler.choices import DEFAULTS, Choices, key_of
 from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
 from aotc.compiler.structure import Contraction, element_bytes, estimate, points
 from aotc.compiler.targets import Target
-from aotc.dtypes import is_integer
 
 _MOST_VECTORS = 8
 _CANDIDATES = 6
@@ -32,7 +31,7 @@ def choose_tile(contraction: Contraction, target: Target, dot_product: str = "",
     row_count, column_count = points(contraction.rows), estimate(contraction.column.extent)
     column_bytes = estimate(contraction.depth) * element_bytes(contraction.right)
     dot = DOT_PRODUCTS.get(dot_product)
-    registers = (is_integer(contraction.reduction.dtype) and target.integer_registers) or target.vector_registers
+    registers = target.registers(contraction.reduction.dtype)
     spare = registers - (not target.has_scalar_factors) - (dot.temporaries if dot else not target.has_fma)
     most_rows, most_vectors = (dot and dot.largest_tile) or (target.most_tile_rows, _MOST_VECTORS)
     multiplies = (dot.cost if dot else 1) / target.multiplies_a_cycle

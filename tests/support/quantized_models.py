@@ -5,6 +5,7 @@ import onnx
 
 import aotc
 from aotc.packaging.reader import read_program
+from tests.support.emulation import run_on
 from tests.support.onnx_models import assert_same, parse
 
 
@@ -44,8 +45,9 @@ class Model:
     def verify(self, target="host"):
         """Hold the compiled model to exactly the expected outputs, and give its variant of the bundle."""
         bundle = aotc.compile(self.proto, target=target)
-        assert_same(aotc.load(bundle, threads=1).run(self.inputs), self.expected, rtol=0, atol=0)
-        return read_program(bundle).variants[0]
+        (variant,) = read_program(bundle).variants
+        assert_same(run_on(variant.target, bundle, self.inputs), self.expected, rtol=0, atol=0)
+        return variant
 
     def _initializer(self, array):
         tensors = self.proto.graph.initializer

@@ -122,7 +122,7 @@ DOT_PRODUCTS = {
     # Helium's totals must be in even-numbered registers, of which there are seven.
     "vmladav.s8": DotProduct(16, (I8,), _vmladav, narrowest=1, has_scalar_totals=True, largest_tile=(1, 1)),
     "vmladav.s16": DotProduct(8, (I8, U8), _vmladav, narrowest=1, has_scalar_totals=True, largest_tile=(1, 1)),
-    "smlad": DotProduct(4, (I8, U8), _smlad, cost=2, narrowest=1, largest_tile=(2, 2)),
+    "smlad": DotProduct(4, (I8, U8), _smlad, cost=2, narrowest=1, largest_tile=(1, 4)),
 }
 
 

@@ -18,6 +18,8 @@ from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim, Index, Shape
 
 _MOST_WINDOWS = 8
+_OPERAND_REGISTERS = 6
+"""For a row of weights, and the inputs that neighbouring windows share."""
 _MOST_UNROLLED_TAPS = 11
 
 
@@ -63,7 +65,8 @@ class _Generator:
         low, high, inner_guards = self._interior()
         is_static = isinstance(extent, int) and isinstance(low, int) and isinstance(high, int)
         count = structure.estimate(extent)
-        size = -(-count // -(-count // _MOST_WINDOWS))
+        most = min(_MOST_WINDOWS, self._kernel.target.registers(self._reduction.dtype) - _OPERAND_REGISTERS)
+        size = -(-count // -(-count // most))
 
         def tile(start: Dim, windows: int, guards: Sequence[Expr]) -> None:
             def run(channels: Dim) -> None:

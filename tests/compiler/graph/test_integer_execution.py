@@ -10,8 +10,10 @@ from tests.support import integers
 from tests.support.integers import extremes, saturated, scaled
 from tests.support.onnx_models import check, normal, run_onnxruntime
 from tests.support.quantized_models import Model
+from tests.support.targets import SAMPLE, under_test
 
-ON_EACH_TARGET = pytest.mark.parametrize("target", integers.native_targets())
+NAMES = under_test(integers.native_targets(), full=["aarch64", *SAMPLE])
+ON_EACH_TARGET = pytest.mark.parametrize("target", NAMES)
 
 # Channels, features, groups, window, strides, dilations and pads.
 CONVOLUTIONS = [
@@ -41,7 +43,7 @@ def scales_for(rng, sums, axis):
 def test_convolutions(target):
     rng, model = np.random.default_rng(list(target.encode())), Model()
     # Targets take turns with the types of weights, so that each shape meets both in little time.
-    w_types = itertools.islice(itertools.cycle((I8, U8)), integers.native_targets().index(target), None)
+    w_types = itertools.islice(itertools.cycle((I8, U8)), NAMES.index(target), None)
     for (channels, features, groups, window, strides, dilations, pads), w_type in zip(
         CONVOLUTIONS, w_types, strict=False
     ):

@@ -2,9 +2,12 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from tests.support import loops
+from tests.support.onnx_models import normal, parse
+from tests.support.tflite_models import Model, Value, result
 
 _X86_FMA = r"vfmadd\w+ps"
 _RVV = (r"vfmacc\.vf", r"vwmacc\.vx")
@@ -36,6 +39,18 @@ def test_inner_loops_multiply_vectors_and_keep_their_totals_in_registers(name, l
     assert not [line for loop in found for line in loop if re.search("Spill|Reload", line)]
 
 
+@pytest.mark.parametrize("name", MULTIPLIES)
+def test_depthwise_loops_spill_nothing(name):
+    graph = """g (float[1,24,24,64] image) => (y) {
+        x = Transpose <perm = [0,3,1,2]> (image)
+        filtered = Conv <pads = [1,1,1,1], group = 64> (x, w)
+        y = Transpose <perm = [0,2,3,1]> (filtered)
+    }"""
+    text = loops.assembly(parse(graph, {"w": normal(64, 1, 3, 3)}), name)
+    widest, *_ = loops.multiplying_loops(text, "mulps|fmla|vfma")
+    assert not [line for line in widest if "Spill" in line]
+
+
 @pytest.mark.parametrize("vlen", [128, 256, 512])
 def test_rvv_fills_its_registers(vlen):
     text = loops.assembly(loops.LAYERS["float matmul"], f"riscv64-v{vlen}")
@@ -44,3 +59,27 @@ def test_rvv_fills_its_registers(vlen):
     assert re.search(
         rf"vsetivli\s+zero, {lanes}, e32, m2|li\s+(\w+), {lanes}\n(?s:.*)vsetvli\s+zero, \1, e32, m2", text
     )
+
+
+@pytest.mark.parametrize("name", ["cortex-m0plus", "cortex-m4", "cortex-m55"])
+def test_an_int8_tflite_model_computes_no_float(name, tmp_path):
+    def data(*shape, scale=0.05, fed=True):
+        return Value(np.random.default_rng(shape).integers(-127, 128, shape, np.int8), scale, -3 * fed, fed=fed)
+
+    model, out = Model(), [result(np.int8, 0.2, 5)]
+    bias, strides = Value(np.arange(8, dtype=np.int32), 0.05 * 0.01), {"strideH": 1, "strideW": 1}
+    image = data(1, 5, 5, 8)
+    model.add("CONV_2D", [image, data(8, 3, 3, 8, scale=0.01, fed=False), bias], out, "Conv2D", **strides)
+    filters = data(1, 3, 3, 8, scale=0.01, fed=False)
+    model.add("DEPTHWISE_CONV_2D", [image, filters, bias], out, "DepthwiseConv2D", depthMultiplier=1, **strides)
+    model.add("ADD", [data(9), data(9, scale=0.03)], out, "Add")
+    model.add(
+        "AVERAGE_POOL_2D", [image], [result(np.int8, 0.05, -3)], "Pool2D", filterHeight=2, filterWidth=3, **strides
+    )
+    model.add("SOFTMAX", [data(2, 10)], [result(np.int8, 1 / 256, -128)], "Softmax", beta=1.0)
+    model.graph.outputs = [operator.outputs[0] for operator in model.graph.operators]
+    text = loops.assembly(model.save(tmp_path / "model.tflite"), name)
+    assert text.count("@function") + text.count("%function") >= len(model.graph.operators)
+    # Helium moves integer lanes with vmov.f32.
+    is_float = re.compile(r"v(?!mov)\w+\.\S*f(16|32|64)|bl\s+(__aeabi_(c?[fd]|\w+2[fd])|[a-z])").match
+    assert not list(filter(is_float, loops.instructions(text)))

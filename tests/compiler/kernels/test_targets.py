@@ -1,4 +1,4 @@
-"""What each target does in its own way: 8-bit dot products, and the operations that some CPUs have no instruction for."""
+"""What each target does in its own way: 8-bit dot products, and operations that some CPUs have no instruction for."""
 
 import numpy as np
 import pytest

@@ -4,20 +4,27 @@ import numpy as np
 import pytest
 from onnx import helper
 
+import aotc
 from aotc import dtypes
+from aotc.compiler.targets import find_target
 from aotc.dtypes import F32, F64
+from aotc.runtime import cpu_has, host_architecture
 from tests.support import onnx_models
+from tests.support.emulation import run_on
 from tests.support.numerics import ULPS, assert_same, error_in_ulps, exact, flush, samples
+from tests.support.targets import under_test
 
 floats = pytest.mark.parametrize("dtype", [F32, F64], ids=str)
 
 
-def run(nodes, **inputs):
-    return onnx_models.run(onnx_models.from_nodes(nodes, inputs, opset=24), inputs)
+@pytest.fixture(params=under_test(["host"], full=["aarch64", "armv7", "riscv64-v256", "cortex-m0plus", "cortex-m55"]))
+def run(request):
+    name = find_target(request.param, host_architecture(), cpu_has).name
+    return lambda nodes, **x: run_on(name, aotc.compile(onnx_models.from_nodes(nodes, x, opset=24), name), x)
 
 
 @floats
-def test_functions(dtype):
+def test_functions(dtype, run):
     names = [name for name in ULPS if name not in ("expm1", "log1p")]  # ONNX has no operators for these two.
     x = samples(dtype, 500)
     outputs = run([helper.make_node(name.capitalize(), ["x"], [name]) for name in names], x=x)
@@ -26,7 +33,7 @@ def test_functions(dtype):
 
 
 @floats
-def test_power_and_remainder(dtype):
+def test_power_and_remainder(dtype, run):
     x = samples(dtype, 500)
     y = np.random.default_rng(0).permutation(x)
     nodes = [helper.make_node("Pow", ["x", "y"], ["pow"]), helper.make_node("Mod", ["x", "y"], ["rem"], fmod=1)]
@@ -36,7 +43,7 @@ def test_power_and_remainder(dtype):
         assert_same(outputs["rem"], flush(np.fmod(x, y)))
 
 
-def test_gelu():
+def test_gelu(run):
     x = np.linspace(-9, 9, 1000, dtype=F32)
     forms = {"gelu": "none", "gelu_tanh": "tanh"}
     outputs = run([helper.make_node("Gelu", ["x"], [name], approximate=form) for name, form in forms.items()], x=x)
@@ -45,7 +52,7 @@ def test_gelu():
 
 
 @pytest.mark.parametrize("dtype", [dtypes.F16, dtypes.BF16, dtypes.F8E4M3FN, dtypes.F8E5M2FNUZ], ids=str)
-def test_casts(dtype):
+def test_casts(dtype, run):
     x = samples(F32, 500)
     codes = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
     nodes = [
