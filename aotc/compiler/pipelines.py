@@ -27,8 +27,10 @@ def producer_axes(consumer: Body, axes: Sequence[int], tensor: Tensor) -> tuple[
         is_apart = all(load.dims[axis] is index for axis, index in zip(leading, outer, strict=True))
         if not is_apart or not _rises(load.dims[last], row, consumer.indices):
             return None
-        found.add((*leading, last))
-    return found.pop() if len(found) == 1 else None
+        # Loads that move at different rates would need more rows in later blocks than in the first.
+        position = load.dims[last]
+        found.add(((*leading, last), position if isinstance(position, Call) else indexing.stride_of(position, row)))
+    return found.pop()[0] if len(found) == 1 else None
 
 
 def _rises(position: Dim, row: Index, indices: Sequence[Index]) -> bool:

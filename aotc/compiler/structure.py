@@ -3,6 +3,7 @@
 A body's last index is its lane index: the one that runs along vectors.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -22,6 +23,11 @@ def estimate(dim: Dim) -> int:
     value = symbolic.substitute(dim, dict.fromkeys(symbolic.free(dim), _NOMINAL_SIZE))
     assert isinstance(value, int)
     return max(value, 1)
+
+
+def certain_size(dims: Iterable[Dim]) -> int:
+    """The product of the fixed dimensions, for choices that must also suit a batch of one."""
+    return math.prod(dim for dim in dims if isinstance(dim, int))
 
 
 def points(indices: Iterable[Index]) -> int:

@@ -90,10 +90,14 @@ def _high_half(left: Expr, right: Expr) -> Expr:
     return (left.cast(I64) * right.cast(I64) >> 32).cast(I32)
 
 
+def _result_encoding(op: ir.OpView) -> tuple[int, int, int]:
+    return attribute(op, "zero_point"), attribute(op, "low"), attribute(op, "high")
+
+
 def _rescale(value: Expr, multiplier: Expr, op: ir.OpView) -> Expr:
     """An int32 times a float64, with the rounding, the zero point and the range of `op`."""
     rounding = attribute(op, "rounding")
-    zero_point, low, high = (int(attribute(op, name)) for name in ("zero_point", "low", "high"))
+    zero_point, low, high = _result_encoding(op)
     if rounding == "even":
         return _round_to_even(value.cast(F32) * multiplier.cast(F32), scalar.constant(zero_point, I32), low, high)
     sign = 1 - 2 * (multiplier < 0).cast(I32)
@@ -120,7 +124,7 @@ def _dequantize(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor)
 def _requantize(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor) -> Expr:
     sums, multiplier = _elements(position, inputs)
     rounding, multipliers = attribute(op, "rounding"), Program.current().array_of(inputs[1])
-    zero_point, low, high = (int(attribute(op, name)) for name in ("zero_point", "low", "high"))
+    zero_point, low, high = _result_encoding(op)
     span = max(abs(low), abs(high)) + abs(zero_point) + 1
     if rounding == "even" or multipliers is None or not _is_ordinary(multipliers, span):
         return _rescale(sums, multiplier, op)
@@ -156,9 +160,9 @@ def _add(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor) -> Exp
     total, back = aligned(*terms[0]) + aligned(*terms[1]), common / (2**bits * scale)
     if not is_small or not _is_ordinary(back):
         return _rescale(total, scalar.constant(back, F64), op)
-    zero_point, low, high = (int(attribute(op, name)) for name in ("zero_point", "low", "high"))
+    offset, low, high = _result_encoding(op)
     fixed = _FixedPoint.nearest(scalar.constant(back, F64))
-    return _clamp(fixed.times_small(total, rounding, is_nonnegative=low >= zero_point) + zero_point, low, high)
+    return _clamp(fixed.times_small(total, rounding, is_nonnegative=low >= offset) + offset, low, high)
 
 
 ELEMENTS: dict[Any, Callable[..., Expr]] = {

@@ -3,6 +3,7 @@
 This is how a pointwise convolution, a depthwise one and the next pointwise one come to be fused over rows.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -78,7 +79,7 @@ def _chains(op: ir.OpView, target: Target) -> Iterator[list[_Stage]]:
 
 def _large_producers(op: ir.OpView, target: Target) -> Iterator[ir.OpView]:
     for tensor in operations.inputs(op):
-        is_large = estimate(tensor.size) * tensor.dtype.itemsize > _LARGE_TENSOR * target.l2_bytes
+        is_large = structure.certain_size(tensor.shape) * tensor.dtype.itemsize > _LARGE_TENSOR * target.l2_bytes
         if is_large and isinstance(tensor.producer, dialects.Map) and rewriting.private_map(tensor, op) is not None:
             yield tensor.producer
 
@@ -109,7 +110,7 @@ def _plan(chain: list[_Stage], target: Target) -> list[int]:
     """The rows of each stage in one block, for the largest block that fits. Nothing, if none is worth it."""
     last, *earlier = chain
     contraction = structure.as_contraction(last.body)
-    if contraction and last.row not in contraction.rows:
+    if not isinstance(last.row.extent, int) or (contraction and last.row not in contraction.rows):
         return []
     if structure.row_reductions(last.body) and last.row not in structure.row_indices(last.body):
         return []
@@ -119,7 +120,7 @@ def _plan(chain: list[_Stage], target: Target) -> list[int]:
     weights = sum(estimate(tensor.size) * tensor.dtype.itemsize for tensor in constants)
     budget = min(_SCRATCH * target.l2_bytes, _SCRATCH_AND_WEIGHTS * target.l2_bytes - weights)
     extent, step = estimate(last.row.extent), _unrolled(last)
-    outer = structure.points(last.body.indices[axis] for axis in last.axes[:-1])
+    outer = structure.certain_size(last.body.domain[axis] for axis in last.axes[:-1])
     fewest = -(-_FEWEST_BLOCKS // outer)
     for count in range(fewest, max(extent // step, fewest) + 1, min(fewest, 2)):
         blocks = _blocks(chain, -(-extent // (count * step)) * step)
@@ -133,14 +134,12 @@ def _plan(chain: list[_Stage], target: Target) -> list[int]:
 
 def _blocks(chain: list[_Stage], rows: int) -> list[int]:
     blocks = [rows]
-    for consumer, stage in zip(chain, chain[1:], strict=False):
-        start, stop = pipelines.needed_rows(
-            consumer.body, consumer.row, (0, blocks[-1]), operations.result(stage.op), stage.axes[-1]
-        )
+    for consumer, stage in itertools.pairwise(chain):
+        tensor, axis = operations.result(stage.op), stage.axes[-1]
+        start, stop = pipelines.needed_rows(consumer.body, consumer.row, (0, blocks[-1]), tensor, axis)
         # A division reaches one row further when the block does not start on a multiple of the divisor.
-        (position,) = {
-            load.dims[stage.axes[-1]] for load in pipelines.loads_of(consumer.body, operations.result(stage.op))[:1]
-        }
-        is_split = isinstance(position, symbolic.Call) and (consumer is not chain[0] or rows % estimate(position.right))
-        blocks.append(estimate(stop - start) + bool(is_split))
+        positions = (load.dims[axis] for load in pipelines.loads_of(consumer.body, tensor))
+        divisors = [estimate(position.right) for position in positions if isinstance(position, symbolic.Call)]
+        is_split = any(consumer is not chain[0] or rows % divisor for divisor in divisors)
+        blocks.append(estimate(stop - start) + is_split)
     return blocks

@@ -54,9 +54,9 @@ def _layer_norm(result: Tensor) -> Tensor | None:
             continue
         for variance, epsilon in either_order(root[0], "add"):
             squares, offset = _mean(variance), number(epsilon)
-            if squares and offset is not None and squares[1] == mean[1]:
-                if arguments(squares[0], "mul") == [centred, centred]:
-                    return graph.layer_norm(*mean, offset)
+            is_variance = squares and squares[1] == mean[1] and arguments(squares[0], "mul") == [centred, centred]
+            if is_variance and offset is not None:
+                return graph.layer_norm(*mean, offset)
     return None
 
 

@@ -68,10 +68,14 @@ def inline(consumer: Body, tensor: Tensor, producer: Body) -> Body:
             same_shape = tensor.shape == producer.domain
             position = node.dims if same_shape else indexing.reshape_position(node.dims, tensor.shape, producer.domain)
             return producer.at(position)
-        if node.op == "branch" and (inner := node.args[1]).op == "branch" and inner.args[2] is node.args[2]:
-            # A guard that reads data may be safe only behind the outer one.
-            if not scalar.find("load", inner.args[0]):
-                return scalar.branch(node.args[0] & inner.args[0], *inner.args[1:])
-        return None
+        return _merged_guards(node) if node.op == "branch" and node.args[1].op == "branch" else None
 
     return consumer.rewritten(scalar.Rewriter(rule=rule))
+
+
+def _merged_guards(outer: Expr) -> Expr | None:
+    """Padding around padding of the same value, as one. A guard that reads data may be safe only behind the other."""
+    condition, value, fill = outer.args[1].args
+    if fill is not outer.args[2] or scalar.find("load", condition):
+        return None
+    return scalar.branch(outer.args[0] & condition, value, fill)

@@ -77,7 +77,7 @@ def _ranked_sizes(convolution: _Convolution, target: Target) -> dict[str, int]:
     contraction, lanes = convolution.contraction, target.lanes(dtypes.F32)
     channels, features = estimate(convolution.channel.extent), estimate(contraction.column.extent)
     channel_vectors, feature_vectors = -(-channels // lanes), -(-features // lanes)
-    images = structure.points(row for row in contraction.rows if row not in convolution.spatial)
+    images = structure.certain_size(row.extent for row in contraction.rows if row not in convolution.spatial)
 
     def cost(size: int, products: int, transform: int) -> float:
         tiles = images * estimate(

@@ -193,7 +193,7 @@ class Emitter:
                 self.store(self._status, 0, scalar.constant(int(expr.detail), dtypes.I32))
                 return number(0, register_type(expr.dtype))
             case "branch":
-                return self._branch(*expr.args, width)
+                return self._branch(expr, width)
             case "reduce":
                 return self.reduce_across(expr) if width is None else self.reduce_together([expr])[0]
             case "cast" | "bitcast":
@@ -207,7 +207,8 @@ class Emitter:
                     return instructions.bound(expr.op, self.vector(value, width), self.vector(limit, width))
         return instructions.apply(expr.op, expr.args[-1].dtype, [self.vector(a, width) for a in expr.args], self.target)
 
-    def _branch(self, condition: Expr, chosen: Expr, otherwise: Expr, width: int | None) -> ir.Value:
+    def _branch(self, branch: Expr, width: int | None) -> ir.Value:
+        condition, chosen, otherwise = branch.args
         lane, flag = lane_of(condition.free), self.value(condition)
         if lane is None:
             types = [widened(register_type(chosen.dtype), width)]

@@ -2,17 +2,17 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from aotc.compiler import structure
 from aotc.compiler.kernels.memory import Buffer
 from aotc.ir import indexing, scalar, symbolic
 from aotc.ir.body import Body
 from aotc.ir.scalar import Expr
-from aotc.ir.symbolic import Call, Dim, Index
-from aotc.ir.tensor import Tensor
+from aotc.ir.symbolic import Call, Dim, Index, Shape
 
 
-def flatten(body: Body, result: Tensor, buffers: Mapping[Tensor, Buffer]) -> Body:
+def flatten(body: Body, shape: Shape, buffers: Mapping[Any, Buffer]) -> Body:
     """`body` with one offset for each position, no index of extent 1, and the loops of its reductions merged."""
 
     def rule(node: Expr) -> Expr | None:
@@ -24,7 +24,7 @@ def flatten(body: Body, result: Tensor, buffers: Mapping[Tensor, Buffer]) -> Bod
         return None
 
     flat = body.rewritten(scalar.Rewriter(rule=rule), structure.live_indices(body))
-    return dataclasses.replace(flat, position=(indexing.linearize(flat.position, result.shape),))
+    return dataclasses.replace(flat, position=(indexing.linearize(flat.position, shape),))
 
 
 def merge(body: Body, group: Sequence[Index]) -> tuple[Body, Index]:

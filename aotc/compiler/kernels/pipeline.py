@@ -54,7 +54,7 @@ def generate(kernel: KernelFunction, stages: Sequence[Stage], buffers: Mapping[A
             for stage, span in zip(stages, spans, strict=True):
                 result = slabs.get(stage.result, stage.result)
                 body, settings = _restricted(stage, fixed, span, slabs)
-                run(kernel, flat.flatten(body, result, memory), memory[result], settings)
+                run(kernel, flat.flatten(body, result.shape, memory), memory[result], settings)
 
     shape = (*(index.extent for index in outer), symbolic.ceildiv(row.extent, rows))
     work = sum(structure.work(stage.body) for stage in stages) / structure.estimate(symbolic.product(shape))

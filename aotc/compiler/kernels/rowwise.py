@@ -4,6 +4,7 @@ import dataclasses
 
 from aotc.compiler import structure
 from aotc.compiler.kernels import general
+from aotc.compiler.kernels.emitter import Emitter
 from aotc.compiler.kernels.function import KernelFunction
 from aotc.compiler.kernels.memory import Buffer
 from aotc.ir import scalar
@@ -29,15 +30,8 @@ def generate(kernel: KernelFunction, body: Body, result: Buffer) -> None:
             kept = _kept_term(rest, reduction) if reduction is ordered[-1] else None
             if kept is None:
                 emitter.value(reduction)
-                continue
-            # The row of the result holds the terms until their total is known.
-            place = scalar.Rewriter({last: reduction.indices[0]}).dim(rest.position[0])
-            term = reduction.args[0]
-            total = emitter.reduce_across(
-                reduction, lambda at, p=place, t=term: emitter.store(result, at.dim(p), at(t))
-            )  # type: ignore[misc]
-            emitter.bind(reduction, total)
-            rest = dataclasses.replace(rest, value=scalar.replace(rest.value, {kept: result[rest.position[0]]}))
+            else:
+                rest = _keep_terms(emitter, rest, reduction, kept, result)
 
         def finish(point: dict[Index, Dim], _: object) -> None:
             general.for_vectors(
@@ -48,6 +42,14 @@ def generate(kernel: KernelFunction, body: Body, result: Buffer) -> None:
 
     cycles = structure.work(body) / structure.points(outer) / width
     kernel.share_points([index.extent for index in outer], cycles, row)
+
+
+def _keep_terms(emitter: Emitter, row: Body, reduction: Expr, kept: Expr, result: Buffer) -> Body:
+    """Emit the reduction, leaving its terms in the row of the result. What is left to do reads them from there."""
+    (offset,), term = row.position, reduction.args[0]
+    place = scalar.Rewriter({row.indices[0]: reduction.indices[0]}).dim(offset)
+    emitter.bind(reduction, emitter.reduce_across(reduction, lambda at: emitter.store(result, at.dim(place), at(term))))
+    return dataclasses.replace(row, value=scalar.replace(row.value, {kept: result[offset]}))
 
 
 def _kept_term(row: Body, reduction: Expr) -> Expr | None:

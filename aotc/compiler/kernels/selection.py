@@ -59,7 +59,7 @@ def generate_kernel(source: ir.OpView, target: Target) -> Launch:
         elif op.operation.name == structured.GENERIC or isinstance(op, dialects.Update):
             body = read_body(op) if isinstance(op, dialects.Update) else structured.read_generic(op)
             buffers[body.state or result] = buffers[result]
-            _generate_loops(kernel, flat.flatten(body, result, buffers), buffers[result], hints.of(op))
+            _generate_loops(kernel, flat.flatten(body, result.shape, buffers), buffers[result], hints.of(op))
         elif isinstance(op, dialects.Scan):
             reduction = operations.attribute(op, "reduction")
             scan.generate(kernel, reduction, result.shape, buffers[tensors[0]], buffers[result])
