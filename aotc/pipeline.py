@@ -1,17 +1,24 @@
 """The way from an imported program to one variant of a bundle."""
 
+from aotc.compiler.choices import DEFAULTS, Choices
 from aotc.compiler.observer import Observer
 from aotc.compiler.passes import device_phases, run_passes
 from aotc.compiler.targets import Target
 from aotc.hal.bufferize import bufferize
 from aotc.hal.cpu import build_kernels, set_work_items
+from aotc.hal.ethos_u.device import EthosU
+from aotc.hal.partition import Partitioner
 from aotc.hal.planning import plan_memory
 from aotc.ir.program import Program
 from aotc.packaging import program as packaged
 from aotc.vm.encoding import encode
 
+_DEVICES = {"ethos_u": EthosU}
 
-def compile_program(program: Program, target: Target, observer: Observer) -> packaged.Program:
+
+def compile_program(
+    program: Program, target: Target, observer: Observer, choices: Choices = DEFAULTS
+) -> packaged.Program:
     """This uses `program` up."""
     dumps = 0
 
@@ -21,9 +28,12 @@ def compile_program(program: Program, target: Target, observer: Observer) -> pac
             observer.dump(f"{dumps}-{name}.mlir", str(subject))
         dumps += 1
 
+    accelerator = target.accelerator
+    partitioner = Partitioner(_DEVICES[accelerator.device](accelerator.configuration)) if accelerator else None
+    phases = device_phases(target, choices, partitioner.partition if partitioner else None)
     with program:
         dump("import", program)
-        for name, passes in device_phases(target).items():
+        for name, passes in phases.items():
             observer.phase(name)
             run_passes(program, passes)
             dump(name, program)
@@ -34,7 +44,9 @@ def compile_program(program: Program, target: Target, observer: Observer) -> pac
         observer.phase("plan")
         run_passes(program, (bufferize, plan_memory))
         dump("plan", program)
-        host = encode(program, {name: entry for entry, name in enumerate(code.launches)})
+        executables = [(code.executable, list(code.launches))] if code.executable else []
+        executables += [(each, [name]) for name, each in partitioner.executables.items()] if partitioner else []
+        host = encode(program, [kernels for _, kernels in executables])
     variant = packaged.Variant(
         target=target.name,
         architecture=target.architecture,
@@ -42,8 +54,10 @@ def compile_program(program: Program, target: Target, observer: Observer) -> pac
         bytecode=host.bytecode,
         arena_bytes=host.arena_bytes,
         scratch_bytes=max((launch.scratch_bytes for launch in code.launches.values()), default=0),
-        executables=(code.executable,) if code.executable else (),
+        executables=tuple(executable for executable, _ in executables),
         dispatches=host.dispatches,
         weights=host.weights,
+        fallbacks=partitioner.fallbacks(host.dispatches) if partitioner else {},
+        stack_bytes=code.stack_bytes,
     )
     return packaged.Program(host.inputs, host.outputs, (variant,))

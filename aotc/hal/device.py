@@ -57,8 +57,8 @@ class Kernel:
 
 
 class Device(Protocol[Layer]):
-    def check(self, program: Program) -> None:
-        """Raises if the model is of a kind that the device is of no use for."""
+    def prepare(self, program: Program) -> None:
+        """Puts operations into the forms that `claim` knows. Raises if the device is of no use for such a model."""
 
     def claim(self, op: ir.OpView) -> Claim[Layer] | Refusal:
         """Decides on a pure operation. It may take along the producers that only this operation uses."""

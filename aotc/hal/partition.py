@@ -13,6 +13,7 @@ from aotc.hal.device import Claim, Device, Kernel, Layer, Port, Refusal
 from aotc.ir import attributes, dialects, graph, operations
 from aotc.ir.mlir import ir
 from aotc.ir.program import Program
+from aotc.ir.symbolic import Dim
 from aotc.ir.tensor import Tensor
 from aotc.packaging.program import Dispatch, Executable
 
@@ -26,7 +27,7 @@ class Partitioner(Generic[Layer]):
         self._device = device
 
     def partition(self, program: Program) -> None:
-        self._device.check(program)
+        self._device.prepare(program)
         holders = (op for op in program.walk() if isinstance(op, dialects.If | dialects.Loop))
         for block in [program.block, *(region.blocks[0] for op in holders for region in op.regions)]:
             # Nothing may move across control flow, a check or the definition of a symbol.
@@ -140,8 +141,8 @@ def _dispatch(name: str, kernel: Kernel, ops: Sequence[ir.OpView]) -> None:
             port.tensor.value.replace_all_uses_with(restored.value)
 
 
-def _stored_shape(port: Port) -> list[int]:
-    return [int(port.tensor.shape[axis]) for axis in port.order]
+def _stored_shape(port: Port) -> list[Dim]:
+    return [port.tensor.shape[axis] for axis in port.order]
 
 
 def _as_type(tensor: Tensor, dtype: DType) -> Tensor:

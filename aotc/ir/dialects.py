@@ -244,12 +244,12 @@ class Host(ext.Dialect, name="host"):
 
 
 class Dispatch(Host.Operation, name="dispatch"):
-    """Runs a kernel of the device program on `items` work items. Its buffers are the inputs, then the result.
+    """Runs a kernel of the device program on `items` work items. Its buffers are the inputs, then the results.
 
     If `in_place`, the result starts as the first input, which is not passed by itself.
     """
 
-    result: Result
+    outputs: Sequence[Result]
     inputs: Sequence[Value]
     kernel: ir.StringAttr
     scalars: ir.ArrayAttr

@@ -1,17 +1,17 @@
-"""`encode(program, entries) -> HostCode` turns a planned host program into bytecode and the tables that it indexes.
+"""`encode(program, kernels) -> HostCode` turns a planned host program into bytecode and the tables that it indexes.
 
 The host's phases, each on the entered program, which can be printed between them:
 
     aotc.hal.bufferize.bufferize(program)
     aotc.hal.planning.plan_memory(program)      # Runs the checker too.
-    host = encode(program, entries)             # `entries` gives each kernel's entry in executable 0.
+    host = encode(program, kernels)             # `kernels` names the entries of each executable, in order.
 
 `host.bytecode`, `.arena_bytes`, `.dispatches` and `.weights` are the fields of those names of a bundle's `Variant`, and
 `host.inputs` and `.outputs` those of its `Program`.
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from aotc.dtypes import Array
@@ -41,8 +41,9 @@ class HostCode:
     outputs: tuple[TensorSpec, ...]
 
 
-def encode(program: Program, entries: Mapping[str, int]) -> HostCode:
-    encoder = _Encoder(entries)
+def encode(program: Program, kernels: Sequence[Sequence[str]]) -> HostCode:
+    places = {name: (executable, entry) for executable, names in enumerate(kernels) for entry, name in enumerate(names)}
+    encoder = _Encoder(places)
     read_input_sizes(program, encoder.code, encoder.values)
     encoder.encode_block(program.block)
     weights = tuple(program.constants[key] for key in encoder.weights)
@@ -57,12 +58,12 @@ def _is_allocated(buffer: ir.Value) -> bool:
 
 
 class _Encoder:
-    def __init__(self, entries: Mapping[str, int]) -> None:
+    def __init__(self, places: Mapping[str, tuple[int, int]]) -> None:
         self.code = VirtualCode()
         self.values = Values(self.code)
         self.dispatches: list[Dispatch] = []
         self.weights: dict[str, int] = {}
-        self._entries = entries
+        self._places = places
         self._variables: dict[ir.Value, Buffer] = {}
 
     def encode_block(self, block: ir.Block) -> None:
@@ -133,7 +134,7 @@ class _Encoder:
         self.code.emit(Op.DISPATCH, len(self.dispatches), items, passed, scalars)
         kernel, nodes = attribute(op, "kernel"), tuple(operations.node_names(op))
         flops, moved = (attribute(op, name) if name in op.attributes else 0 for name in ("flops", "bytes"))
-        self.dispatches.append(Dispatch(kernel, 0, self._entries[kernel], nodes, flops, moved))
+        self.dispatches.append(Dispatch(kernel, *self._places[kernel], nodes, flops, moved))
 
     def _symbol_value(self, op: ir.OpView) -> Scalar:
         if isinstance(op, dialects.Bind):

@@ -8,7 +8,7 @@ from aotc.compiler.targets import TARGETS, runs_on
 from aotc.runtime import Session, cpu_has, host_architecture
 from aotc.runtime.emulation import EmulatedSession, MissingEmulatorError, find_qemu
 
-EMULATED = [name for name, target in TARGETS.items() if target.emulator]
+EMULATED = [name for name, target in TARGETS.items() if target.emulator and not target.accelerator]
 
 
 def require_qemu(name):

@@ -17,7 +17,7 @@ from aotc.vm.encoding import encode
 from tests.support import bundles
 
 N, M = Symbol("n100"), Symbol("n101")
-ENTRIES = {"add": bundles.ADD, "count": bundles.COUNT}
+KERNELS = [["add", "count"]]  # The first entries of `bundles`.
 
 
 @contextlib.contextmanager
@@ -109,7 +109,7 @@ def lower():
     bufferize(program)
     plan_memory(program)
     program.module.operation.verify()
-    return encode(program, ENTRIES)
+    return encode(program, KERNELS)
 
 
 def load(host):

@@ -9,6 +9,7 @@ from aotc.hal.device import Claim, Kernel, Refusal
 from aotc.hal.ethos_u import claims, image, vela
 from aotc.hal.ethos_u.layers import Layer
 from aotc.hal.ethos_u.lowering import lower
+from aotc.hal.ethos_u.sums import unshare_widenings
 from aotc.ir import dialects, operations
 from aotc.ir.mlir import ir
 from aotc.ir.program import Program
@@ -23,7 +24,8 @@ class EthosU:
         vela.require_vela(npu)
         self._npu = npu
 
-    def check(self, program: Program) -> None:
+    def prepare(self, program: Program) -> None:
+        unshare_widenings(program)
         ops = [op for op in program.walk() if operations.is_pure(op)]
         has_floats = any(dtypes.is_float(operations.result(op).dtype) for op in ops)
         if has_floats and not any(isinstance(op, _MAKES_BYTES) or isinstance(self.claim(op), Claim) for op in ops):

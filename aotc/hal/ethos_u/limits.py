@@ -58,6 +58,9 @@ def check_windows(windows: Windows) -> None:
     require(rows.span * columns.span <= _LARGEST_WINDOW, f"its window has more than {_LARGEST_WINDOW} elements")
     for slide in windows.slides:
         _check_slide(slide)
+    # The unread edge is sliced off, and Vela 5.2 then misplaces the padding when it splits the batch.
+    is_sliced = min(rows.after, columns.after) < 0
+    require(windows.source.shape[0] == 1 or not is_sliced, "its windows leave out an edge of a batch of images")
 
 
 def _check_slide(slide: Slide) -> None:
@@ -68,7 +71,8 @@ def _check_slide(slide: Slide) -> None:
 
 
 def check_filters(filters: Array) -> None:
-    require(filters.min() >= -128 and filters.max() <= 127, "its weights, less their zero point, do not fit int8")
+    low, high = min(int(filters.min()), 0), max(int(filters.max()), 0)
+    require(high - low <= 255, "its weights do not fit int8 with one zero point")
     sums = np.abs(filters.astype(np.int32)).reshape(len(filters), -1).sum(1)
     require(sums.max() <= _LARGEST_WEIGHT_SUM, "its weights could overflow the NPU's accumulator")
 

@@ -94,8 +94,10 @@ class _Lowering:
     def _convolution(self, step: Convolution) -> Value:
         op = Op.DEPTHWISE_CONV2D if step.is_depthwise else Op.CONV2D
         filters = step.filters.transpose(1, 2, 0, 3) if step.is_depthwise else step.filters
-        inputs = [self._covered(step.windows), self.graph.constant(filters), self.graph.constant(step.bias)]
-        inputs += [self._vector(step.zero_point, I8), self._vector(0, I8)]
+        weight_zero_point = max(-128 - int(filters.min()), 0) + min(127 - int(filters.max()), 0)
+        weights = self.graph.constant((filters.astype(I32) + weight_zero_point).astype(I8))
+        inputs = [self._covered(step.windows), weights, self.graph.constant(step.bias)]
+        inputs += [self._vector(step.zero_point, I8), self._vector(weight_zero_point, I8)]
         dilations = np.array([slide.dilation for slide in step.windows.slides], I32)
         attribute = *_placement(step.windows), dilations, False, tosa.TYPE_CODES[I32]
         sums = self.graph.apply(op, inputs, step.windows.result.shape, I32, *attribute)

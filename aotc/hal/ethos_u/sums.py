@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from aotc.compiler.graph.matching import arguments, either_order, has_one_user, number
-from aotc.dtypes import F64, I8, I32, I64, Array
+from aotc.compiler.graph.matching import arguments, either_order, number
+from aotc.dtypes import F64, I8, I32, I64, U8, Array
 from aotc.hal.ethos_u import limits
 from aotc.hal.ethos_u.layers import Convolution, Image, Layer, Output, Rescale, Slide, Step, View, Windows
 from aotc.hal.ethos_u.limits import Declined, as_int8, fixed_shape, require
@@ -11,11 +11,22 @@ from aotc.hal.ethos_u.windows import windows_of
 from aotc.ir import dialects, operations
 from aotc.ir.knowledge import constant_array
 from aotc.ir.mlir import ir
+from aotc.ir.program import Program
 from aotc.ir.quantization import Encoding
 from aotc.ir.tensor import Tensor
 
 _ABOVE_ONE = 1 + 2**-28
 """Raises a reciprocal by just enough that ties round away from zero, and nothing else changes."""
+
+
+def unshare_widenings(program: Program) -> None:
+    """Gives each user of `cast(bytes) - zero_point` a copy of its own, which a layer can then take along."""
+    for op in reversed([op for op in program.walk() if isinstance(op, dialects.Elementwise)]):
+        result = operations.result(op)
+        wide = addend[0] if (addend := _constant_addend(result)) else result
+        if wide.dtype == I32 and any(each.dtype in (I8, U8) for each in arguments(wide, "cast")):
+            for user, place in [(use.owner, use.operand_number) for use in result.value.uses][1:]:
+                user.operands[place] = op.operation.clone(ir.InsertionPoint(op)).results[0]
 
 
 def output_of(op: ir.OpView) -> Output:
@@ -41,22 +52,18 @@ class SumMatcher:
         return self._layer(sums, multipliers, output)
 
     def averaged(self) -> Layer:
-        """A narrowing cast of `(sums + (sums < 0 ? -half : half)) / count`: a mean, with ties away from zero."""
+        """For a narrowing cast of a mean that is worked out in integers."""
         result = operations.result(self.ops[0])
-        quotient = operations.operands(self.ops[0])[0]
-        nudged, divisor = arguments(quotient, "div") or (None, None)
-        count = divisor and constant_array(divisor)
-        for sums, nudge in either_order(nudged, "add") if nudged and count is not None else ():
-            sign, *halves = arguments(nudge, "select") or [nudge]
-            tested, zero = arguments(sign, "less") or (None, None)
-            if tested == sums and zero and number(zero) == 0 and _are_halves(halves, count):
-                for tensor in (quotient, nudged, nudge, sign):
-                    self._take(tensor)
-                output = Output(as_int8(0, result), -128, 127, rounds_twice=False)
-                step = self._layer(sums, _ABOVE_ONE / count.astype(F64), output)
-                require(_is_mean(step[0], result), "its quotient could overflow")
-                return step
-        raise Declined("it works on int32, and the NPU on 8-bit integers")
+        matched = _as_rounded_quotient(operations.operands(self.ops[0])[0])
+        if matched is None:
+            raise Declined("it works on int32, and the NPU on 8-bit integers")
+        sums, count, parts = matched
+        for tensor in parts:
+            self._take(tensor)
+        output = Output(as_int8(0, result), -128, 127, rounds_twice=False)
+        layer = self._layer(sums, _ABOVE_ONE / count.astype(F64), output)
+        require(_is_mean(layer[0], result), "its quotient could overflow")
+        return layer
 
     def _take(self, tensor: Tensor) -> ir.OpView:
         op = tensor.producer
@@ -112,7 +119,7 @@ class SumMatcher:
     def _steps(self, tensor: Tensor) -> tuple[Tensor, int]:
         """The bytes and the zero point of `cast(bytes) - zero_point`, in which both steps may be missing."""
         zero_point = 0
-        if (addend := _constant_addend(tensor)) and addend[1].size == 1 and has_one_user(tensor):
+        if (addend := _constant_addend(tensor)) and addend[1].size == 1:
             self._take(tensor)
             tensor, zero_point = addend[0], -int(addend[1].item())
         if tensor.dtype == I32 and (narrow := arguments(tensor, "cast")):
@@ -134,12 +141,23 @@ def _undo(view: View, array: Array) -> Array:
 
 
 def _constant_addend(total: Tensor) -> tuple[Tensor, Array] | None:
-    terms = [(*pair, 1) for pair in either_order(total, "add")] + [
-        (*pair, -1) for pair in either_order(total, "sub")[:1]
-    ]
-    for source, other, sign in terms if total.dtype == I32 else ():
-        if (array := constant_array(other)) is not None and source.shape == total.shape:
-            return source, sign * array.astype(I64)
+    is_difference = bool(arguments(total, "sub"))
+    for source, other in [arguments(total, "sub")] if is_difference else either_order(total, "add"):
+        if total.dtype == I32 and source.shape == total.shape and (array := constant_array(other)) is not None:
+            return source, array.astype(I64) * (-1 if is_difference else 1)
+    return None
+
+
+def _as_rounded_quotient(quotient: Tensor) -> tuple[Tensor, Array, list[Tensor]] | None:
+    """The sums, the count and the tensors on the way, of `(sums + (sums < 0 ? -half : half)) / count`."""
+    division = arguments(quotient, "div")
+    if not division or (count := constant_array(division[1])) is None:
+        return None
+    for sums, nudge in either_order(division[0], "add"):
+        sign, *halves = arguments(nudge, "select") or [nudge]
+        compared = arguments(sign, "less")
+        if compared[:1] == [sums] and number(compared[1]) == 0 and _are_halves(halves, count):
+            return sums, count, [quotient, division[0], nudge, sign]
     return None
 
 
@@ -171,7 +189,7 @@ def _filters(op: ir.OpView, windows: Windows) -> tuple[Array, bool]:
         require(groups == 1 or groups == channels == features, "it is grouped, but not with one filter a channel")
         filters = np.moveaxis(weights, 1, -1).reshape(features, *(slide.taps for slide in windows.slides), -1)
     limits.check_filters(filters)
-    return filters.astype(I8), groups > 1
+    return filters, groups > 1
 
 
 def _taps_inside(slide: Slide) -> Array:

@@ -1,5 +1,6 @@
 // A Cortex-M with no operating system: no heap, files or threads. Kernels run where the bundle lies.
 #include "../drivers/cpu.h"
+#include "../drivers/ethos_u.h"
 #include "../platform.h"
 
 // Firmware is built for one CPU, so the compiler's options say what it has. Each name is ended by a zero.
@@ -51,6 +52,12 @@ static void unmap(const void *mapping, size_t bytes) {
   (void)bytes;
 }
 
-static const aotc_driver *const DRIVERS[] = {&aotc_cpu_driver, NULL};
+static const aotc_driver *const DRIVERS[] = {
+    &aotc_cpu_driver,
+#ifdef AOTC_WITH_ETHOS_U
+    &aotc_ethos_u_driver,
+#endif
+    NULL,
+};
 
 const aotc_platform aotc_this_platform = {.drivers = DRIVERS, .map_code = map_code, .unmap = unmap};
