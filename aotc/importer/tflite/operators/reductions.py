@@ -1,5 +1,7 @@
 """Pools, reductions along axes, and the normalizations that are built on them."""
 
+from functools import partial
+
 import numpy as np
 
 from aotc import dtypes
@@ -12,8 +14,10 @@ from aotc.importer.tflite.encodings import byte_encoding
 from aotc.importer.tflite.images import channels_first, channels_last, slide_windows
 from aotc.importer.tflite.node import Node
 from aotc.importer.tflite.table import operator
-from aotc.ir import graph, symbolic
+from aotc.ir import graph, scalar, symbolic
 from aotc.ir.graph import elementwise
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import Dim
 from aotc.ir.tensor import Tensor
 
 _REDUCTIONS = {
@@ -109,9 +113,13 @@ def quantized_softmax(node: Node, x: Tensor) -> Tensor:
         raise UnsupportedError("a quantized softmax must not have a negative 'beta'")
     table = graph.constant(np.rint(np.exp(-step * np.arange(256)) * 2**_EXP_BITS), dtypes.I32)
     peaks = graph.reduce("max", x, _last_axis(x))
-    distances = elementwise("sub", graph.cast(peaks, dtypes.I32), graph.cast(x, dtypes.I32))
-    powers = graph.cast(graph.compute(x.shape, lambda *at: table[distances[at]]), dtypes.I64)
-    reciprocals = elementwise("div", 2**_RECIPROCAL_BITS, graph.reduce("add", powers, _last_axis(x)))
+
+    def power(*at: Dim) -> Expr:
+        return table[peaks[at].cast(dtypes.I32) - x[at].cast(dtypes.I32)].cast(dtypes.I64)
+
+    # To look each power up twice is cheaper than to store it.
+    totals = graph.compute(peaks.shape, lambda *at: scalar.reduce("add", x.shape[-1:], partial(power, *at[:-1])))
+    powers, reciprocals = graph.compute(x.shape, power), elementwise("div", 2**_RECIPROCAL_BITS, totals)
     shares = elementwise("shr", elementwise("mul", powers, reciprocals), _RECIPROCAL_BITS - _SHARE_BITS)
     return encodings.requantized(node, graph.cast(shares, dtypes.I32), 2.0**-_SHARE_BITS, rounding="single")
 
