@@ -26,6 +26,7 @@ from aotc.compiler.graph.recognize_composites import recognize_composites
 from aotc.compiler.graph.record_encodings import record_encodings
 from aotc.compiler.graph.remove_copies import remove_copies
 from aotc.compiler.graph.remove_dead_code import remove_dead_code
+from aotc.compiler.graph.shift_weights import shift_weights
 from aotc.compiler.graph.simplify import simplify
 from aotc.compiler.graph.sink_dequantize import sink_dequantize
 from aotc.compiler.graph.split_reductions import split_reductions
@@ -85,6 +86,7 @@ def device_phases(
         ),
         **({"partition": (partition, simplify, remove_dead_code)} if partition else {}),
         "integers": (
+            shift_weights,
             spread_dequantize,
             aimed(lower_quantization),
             remove_dead_code,

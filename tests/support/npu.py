@@ -16,6 +16,7 @@ from aotc.compiler.targets import TARGETS
 from aotc.dtypes import I8, I16, I32, U8
 from aotc.hal.ethos_u import device
 from aotc.ir import graph, quantization
+from aotc.ir.mlir import ir
 from aotc.ir.program import Program
 from aotc.ir.quantization import Encoding
 from aotc.packaging.reader import read_program
@@ -45,8 +46,8 @@ def require_reference_model():
 
 def build_bundle(build, inputs, target):
     """The bundle of the program that `build` makes of tensors like `inputs`. It returns a list of tensors."""
-    program = Program()
-    with program, program.define({name: (each.shape, each.dtype) for name, each in inputs.items()}) as outputs:
+    program, types = Program(), {name: (each.shape, each.dtype) for name, each in inputs.items()}
+    with program, program.define(types) as outputs, ir.Location.name("node"):
         outputs.update((f"y{place}", each) for place, each in enumerate(build(*program.inputs.values())))
     return write_bundle(compile_program(program, TARGETS[target], Observer()))
 

@@ -5,7 +5,7 @@ import numpy as np
 from aotc.compiler.graph import rewriting
 from aotc.compiler.graph.matching import arguments, number
 from aotc.compiler.graph.quantized import folded
-from aotc.dtypes import I8, I16, I32, U8, Array
+from aotc.dtypes import I8, I16, I32, U8
 from aotc.ir import dialects, graph, operations, quantization, symbolic
 from aotc.ir.knowledge import constant_array
 from aotc.ir.mlir import ir
@@ -85,30 +85,4 @@ def _with_byte_weights(op: ir.OpView) -> Tensor | None:
         return None
     if array.min() >= -128 and array.max() <= 127:
         return rewriting.with_operands(op, I32, source, graph.constant(array, I8))
-    is_conv = isinstance(op, dialects.Conv)
-    shifts = _shifts(array, tuple(range(1, array.ndim)) if is_conv else (array.ndim - 2,))
-    if shifts is None or (is_conv and operations.attribute(op, "groups") > 1):
-        return rewriting.with_operands(op, I32, source, graph.constant(array, I16)) if array.dtype == U8 else None
-    shifted = rewriting.with_operands(op, I32, source, graph.constant(array - shifts, I8))
-    by_feature = folded(graph.constant(shifts[..., 0] if is_conv else shifts))
-    return graph.elementwise("add", shifted, graph.elementwise("mul", _input_sums(op), by_feature))
-
-
-def _shifts(weights: Array, summed_axes: tuple[int, ...]) -> Array | None:
-    """What to take from the weights of each feature to make them signed bytes: one number for all, if that will do."""
-    for axes in (None, summed_axes):
-        shifts: Array = weights.max(axes, keepdims=True).astype(I32) - 127
-        if (weights - shifts).min() >= -128:
-            return shifts
-    return None
-
-
-def _input_sums(op: ir.OpView) -> Tensor:
-    """What an ungrouped product would give for weights of one."""
-    source, weights = operations.operands(op)
-    steps = graph.elementwise("sub", graph.cast(source, I32), operations.attribute(op, "zero_point"))
-    if isinstance(op, dialects.MatMul):
-        return graph.reduce("add", steps, [source.rank - 1])
-    placement = {name: op.attributes[name] for name in ("strides", "dilations", "pads")}
-    window, windows = symbolic.fixed(weights.shape[2:]) or (), operations.result(op).shape[2:]
-    return graph.pool("add", graph.reduce("add", steps, [1]), window=window, windows=windows, **placement)
+    return rewriting.with_operands(op, I32, source, graph.constant(array, I16)) if array.dtype == U8 else None
