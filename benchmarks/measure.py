@@ -1,97 +1,96 @@
-"""What is measured for one model. No time is reported for an engine whose answer has not been checked."""
+"""What is measured for one entry. No time is reported for an engine whose answer has not been checked."""
 
-import json
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import onnx
 
-import aotc
-from benchmarks.engines import PEERS, REFERENCE, Call, aotc_engine
+from benchmarks.costs import Costs, compile_free, compile_pinned
+from benchmarks.engines import Call, aotc_session
+from benchmarks.entries import Entry
+from benchmarks.errors import NoResult
 from benchmarks.models import Model
-from benchmarks.timing import ratio, seconds_of, take_turns
-
-TOLERANCE = 1e-4
-_LOADS = 11
-
-
-class Costs(NamedTuple):
-    compile_seconds: float
-    load_seconds: float
-    bundle_bytes: int
-    arena_bytes: int
+from benchmarks.timing import ratio, take_turns
 
 
 class Race(NamedTuple):
-    """`seconds` starts with the entrant, and `ratio` is its time over that of the fastest of the others."""
+    """`seconds` starts with aotc, and `ratio` is its time over the fastest peer's. `absent` maps to reasons."""
 
-    threads: int
     seconds: dict[str, float]
     ratio: float
-    error: float
+    absent: dict[str, str]
 
 
-def compile_pinned(model: Model, bundle: Path) -> Costs:
-    """Compiles cold: in a new process with an empty cache, so imports and the runtime's own build count too."""
-    shapes = [f"--shape={name}={list(array.shape)}" for name, array in model.inputs.items()]
-    with tempfile.TemporaryDirectory() as cache:
-        seconds = seconds_of(lambda: _aotc("compile", model.path, "-o", bundle, *shapes, AOTC_CACHE_DIR=cache))
-    loading = statistics.median(seconds_of(lambda: aotc.load(bundle, threads=1)) for _ in range(_LOADS))
-    described = json.loads(_aotc("inspect", bundle, "--json"))
-    return Costs(seconds, loading, described["bundle_bytes"], described["arena_bytes"])
+class Result(NamedTuple):
+    """The keys are numbers of threads."""
+
+    name: str
+    races: dict[int, Race]
+    free_over_pinned: dict[int, float]
+    costs: Costs
 
 
-def compile_free(model: Model, bundle: Path) -> None:
-    _aotc("compile", model.path, "-o", bundle)
+def measure(entry: Entry, work: Path, thread_counts: Sequence[int], rounds: int) -> Result:
+    pinned, free = work / "pinned.aotc", work / "free.aotc"
+    spent = compile_pinned(entry.model, pinned)
+    races = {threads: race(entry, pinned, threads, rounds) for threads in thread_counts}
+    free_over_pinned = {}
+    if _has_free_dimensions(entry.model):
+        compile_free(entry.model, free)
+        free_over_pinned = {threads: _race_pinned(entry, free, pinned, threads, rounds) for threads in thread_counts}
+    return Result(entry.model.name, races, free_over_pinned, spent)
 
 
-def has_free_dimensions(model: Model) -> bool:
+def race(entry: Entry, bundle: Path, threads: int, rounds: int) -> Race:
+    entrant = _checked_session(entry, bundle, threads)
+    peers, absent = _checked_peers(entry, threads)
+    if not peers:
+        raise NoResult(f"no peer runs it: {absent}")
+    times = take_turns({"aotc": entrant, **peers}, threads, rounds)
+    medians = {name: statistics.median(each) for name, each in times.items()}
+    return Race(medians, max(ratio(times["aotc"], times[peer]) for peer in peers), absent)
+
+
+def _has_free_dimensions(model: Model) -> bool:
+    if model.path.suffix != ".onnx":
+        return False
     inputs = onnx.load(model.path, load_external_data=False).graph.input
     return any(dim.dim_value <= 0 for each in inputs for dim in each.type.tensor_type.shape.dim)
 
 
-def race_peers(model: Model, bundle: Path, threads: int, rounds: int) -> Race:
-    peers = {name: prepare(model, threads) for name, prepare in PEERS.items()}
-    return _race(model, {"aotc": aotc_engine(bundle, model, threads), **peers}, peers[REFERENCE], threads, rounds)
-
-
-def race_pinned(model: Model, free: Path, pinned: Path, threads: int, rounds: int) -> Race:
-    calls = {"free": aotc_engine(free, model, threads), "pinned": aotc_engine(pinned, model, threads)}
-    return _race(model, calls, PEERS[REFERENCE](model, 1), threads, rounds)
-
-
-def _race(model: Model, calls: Mapping[str, Call], reference: Call, threads: int, rounds: int) -> Race:
-    errors = {name: _error(call, reference) for name, call in calls.items()}
-    for name, error in errors.items():
-        if not error <= TOLERANCE:
-            sys.exit(f"{model.name}, {name}, {threads} thread(s): the answer is off by {error:.1e} from {REFERENCE}'s")
+def _race_pinned(entry: Entry, free: Path, pinned: Path, threads: int, rounds: int) -> float:
+    calls = {"free": _checked_session(entry, free, threads), "pinned": _checked_session(entry, pinned, threads)}
     times = take_turns(calls, threads, rounds)
-    entrant, *others = calls
-    medians = {name: statistics.median(each) for name, each in times.items()}
-    return Race(threads, medians, max(ratio(times[entrant], times[other]) for other in others), errors[entrant])
+    return ratio(times["free"], times["pinned"])
 
 
-def _error(call: Call, reference: Call) -> float:
-    """The worst relative distance of any output, over two runs, since the second finds the memory used."""
-    wanted = [each.astype(np.float64) for each in reference()]
-    distances = [
-        float(np.linalg.norm(got - want) / (np.linalg.norm(want) or 1)) if got.shape == want.shape else np.inf
-        for _ in range(2)
-        for got, want in zip(call(), wanted, strict=True)
-    ]
-    return float(np.max(distances))
+def _checked_session(entry: Entry, bundle: Path, threads: int) -> Call:
+    """Checks two runs, since the second finds the memory used."""
+    call = aotc_session(bundle, entry.model, threads)
+    return _checked(entry, _checked(entry, call))
 
 
-def _aotc(*arguments: str | Path, **environment: str) -> str:
-    command = [sys.executable, "-m", "aotc", *map(str, arguments)]
-    result = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True)
-    if result.returncode:
-        sys.exit(result.returncode)  # aotc has said why.
-    return result.stdout
+def _checked_peers(entry: Entry, threads: int) -> tuple[dict[str, Call], dict[str, str]]:
+    """The peers that give a right answer, and why each of the others does not."""
+    peers, absent = {}, {}
+    for name, set_up in entry.peers.items():
+        try:
+            peers[name] = _checked(entry, set_up(threads))
+        except ModuleNotFoundError:
+            absent[name] = "not installed"
+        except NoResult as error:
+            absent[name] = str(error)
+        except Exception as error:  # Each engine has exceptions of its own.
+            print(f"{name} fails on {entry.model.name}: {error}", file=sys.stderr)
+            absent[name] = f"fails with {type(error).__name__}"
+    return peers, absent
+
+
+def _checked(entry: Entry, call: Call) -> Call:
+    error = entry.error(call())
+    if not error <= entry.tolerance:
+        raise NoResult(f"wrong answer, off by {error:.2g} where {entry.tolerance:.2g} is allowed")
+    return call
