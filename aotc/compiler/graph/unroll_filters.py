@@ -25,6 +25,8 @@ _MOST_FEATURES = 3
 _MOST_WEIGHTS = 256
 _MOST_TERMS = 400
 """In the code of one unrolled tile."""
+_LONGEST_CHAIN = 32
+"""Of multiply-adds that each wait for the last. The emitter also recurses through a chain."""
 _MOST_ROWS = 8
 _SHORTEST_ROW = 8
 _SEPARABLE_TOLERANCE = 2e-7
@@ -91,6 +93,9 @@ def _separated(matrix: Array) -> tuple[Array, Array] | None:
 
 
 def _weighted_sum(weights: Array, values: Sequence[Expr]) -> Expr:
+    if len(values) > _LONGEST_CHAIN:
+        half = len(values) // 2
+        return _weighted_sum(weights[:half], values[:half]) + _weighted_sum(weights[half:], values[half:])
     total = None
     for weight, value in zip(weights.tolist(), values, strict=True):
         if weight:

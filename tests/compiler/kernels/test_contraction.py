@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from tests.support.onnx_models import check, normal, parse
 from tests.support.sweeps import convolve, random_window
 
 
@@ -28,9 +29,14 @@ def test_matrix_products(sweep):
 def test_convolutions(sweep):
     for rank, group, channels in [(2, 1, 17), (sweep.random.choice([1, 3]), 1, 3), (2, 3, sweep.size())]:
         window, sizes = random_window(sweep, rank)
-        features = group * sweep.size()
+        features = group * (sweep.size() + 3 * (group > 1))  # Up to three would be unrolled, and no contraction.
         x = sweep.input(sweep.dim(1) if rank < 3 else 1, group * channels, *sizes)
         weights = sweep.values(features, channels, *window["kernel_shape"])
         y = sweep.add("Conv", functools.partial(convolve, group=group, **window), x, weights, group=group, **window)
         sweep.add("Max", np.maximum, y, sweep.values(features, *[1] * rank))
     sweep.check("contraction")
+
+
+def test_the_longest_filter_that_is_unrolled():
+    model = parse("g (float[1,28,5,19] x) => (y) { y = Conv <pads = [1,1,1,1]> (x, w) }", {"w": normal(1, 28, 3, 3)})
+    check(model, {"x": normal(1, 28, 5, 19)}, atol=1e-4)
