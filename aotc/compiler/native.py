@@ -49,7 +49,7 @@ def link_image(
 ) -> tuple[bytes, tuple[int, ...]]:
     """The image, and the offset of each kernel in it. The linker itself writes those at the image's start."""
     (folder / "image.ld").write_text(_LINKER_SCRIPT.format(entries=" ".join(f"LONG({name})" for name in kernels)))
-    arguments = (*_LINKER_FLAGS, "-T", "image.ld", "-o", "image.bin", *objects)
+    arguments: tuple[str | Path, ...] = (*_LINKER_FLAGS, "-T", "image.ld", "-o", "image.bin", *objects)
     try:
         toolchain.ld(*arguments, cwd=folder)
     except toolchain.ToolchainError as error:
