@@ -1,14 +1,11 @@
-"""Writing files so that a failure loses nothing, and the user's cache."""
+"""Writing files so that a failure loses nothing."""
 
-import atexit
 import contextlib
-import functools
 import os
 import secrets
 import shutil
-import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -28,7 +25,7 @@ def atomic_writer(path: StrPath) -> Iterator[BinaryIO]:
             with _replacement(Path(os.path.realpath(path))) as stream:
                 yield stream
     except OSError as error:
-        raise Error(f"cannot write {os.fspath(path)}: {error.strerror or error}") from error
+        raise Error(f"cannot write {os.fspath(path)}: {reason(error)}") from error
 
 
 @contextlib.contextmanager
@@ -51,43 +48,37 @@ def write_atomically(path: StrPath, data: bytes | memoryview) -> None:
         stream.write(data)
 
 
+def install(sources: Sequence[Path], directory: Path) -> None:
+    """Copies files into `directory`, with their modes. None takes its place before all are written."""
+    make_directory(directory)
+    with contextlib.ExitStack() as stack:
+        for source in sources:
+            stream = stack.enter_context(atomic_writer(directory / source.name))
+            with source.open("rb") as content:
+                shutil.copyfileobj(content, stream)
+            stream.flush()
+    for source in sources:
+        shutil.copymode(source, directory / source.name)
+
+
 def make_directory(directory: Path) -> None:
     try:
         directory.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise Error(f"cannot make the directory {directory}: {error.strerror}") from error
+        raise Error(f"cannot make the directory {directory}: {reason(error)}") from error
 
 
-def cache_directory() -> Path:
-    """The user's cache, or a private directory that lasts as long as the process if that cannot be written."""
+@contextlib.contextmanager
+def scratch_directory() -> Iterator[Path]:
+    """A temporary directory for work that writes nowhere else, so that a failure to write is laid at its door."""
     try:
-        directory = _preferred_cache()
-        directory.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=directory).close()
-    except (OSError, RuntimeError):  # RuntimeError: the user has no home
-        return _temporary_cache()
-    return directory.absolute()
-
-
-def _preferred_cache() -> Path:
-    if chosen := os.environ.get("AOTC_CACHE_DIR"):
-        return Path(chosen)
-    if base := os.environ.get("XDG_CACHE_HOME"):
-        return Path(base, "aotc")
-    return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache") / "aotc"
-
-
-@functools.cache
-def _temporary_cache() -> Path:
-    try:
-        directory = Path(tempfile.mkdtemp(prefix="aotc-"))
+        with tempfile.TemporaryDirectory(prefix="aotc-") as name:
+            yield Path(name)
     except OSError as error:
-        raise Error(f"no cache directory can be written ({error}); set AOTC_CACHE_DIR to one") from error
-    owner = os.getpid()
+        place = f" in {tempfile.tempdir}" if tempfile.tempdir else ""
+        raise Error(f"cannot write temporary files{place}: {reason(error)}; TMPDIR moves them") from error
 
-    @atexit.register
-    def remove() -> None:
-        if os.getpid() == owner:  # A forked child must leave it to its parent.
-            shutil.rmtree(directory, ignore_errors=True)
 
-    return directory
+def reason(error: Exception) -> str:
+    """What went wrong, without the number and the file name that an OSError would add."""
+    return getattr(error, "strerror", None) or str(error)

@@ -1,13 +1,18 @@
 """Runs clang and lld from the ziglang package, so that no system compiler is needed."""
 
+import contextlib
 import functools
 import importlib.util
 import os
+import signal
 import subprocess
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from aotc.cache import cache_directory
 from aotc.errors import Error
-from aotc.files import StrPath, cache_directory
+from aotc.files import StrPath, scratch_directory
 
 # clang takes search paths and options from these, and zig a C library; a build must not depend on the user's shell.
 _IGNORED_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS", "LIBRARY_PATH", "ZIG_LIBC", "ZIG_LIB_DIR")
@@ -18,14 +23,25 @@ class ToolchainError(Error):
     """The compiler or the linker is missing, or failed."""
 
 
+@contextlib.contextmanager
+def job_pool() -> Iterator[ThreadPoolExecutor]:
+    """Runs tools side by side. After an error or an interrupt, those that have not started never do."""
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def cc(*arguments: StrPath, cwd: StrPath | None = None) -> str:
     """Runs clang and returns what it printed."""
-    return _run_zig("cc", arguments, cwd)
-
-
-def assemble(*arguments: StrPath, cwd: Path) -> str:
-    """As `cc`, but apart from zig's cache, which does not see what `.incbin` includes and would keep a copy of it."""
-    return _run_zig("cc", ("-c", *arguments), cwd, cache=cwd / "zig-cache")
+    if "-c" in arguments or "-S" in arguments:
+        return _run_zig("cc", arguments, cwd)
+    cache = cache_directory() / "zig"  # To link, zig builds a C library, which is worth keeping.
+    try:
+        return _run_with_cache("cc", arguments, cwd, cache)
+    except ToolchainError as error:
+        raise ToolchainError(f"{error}\nIf a file in {cache} is at fault, delete that directory.") from error
 
 
 def ld(*arguments: StrPath, cwd: StrPath | None = None) -> str:
@@ -56,19 +72,19 @@ def _zig_path() -> Path:
     return Path(spec.origin).with_name("zig.exe" if os.name == "nt" else "zig")
 
 
-def _environment(private_cache: Path | None) -> dict[str, str]:
+def _run_zig(tool: str, arguments: tuple[StrPath, ...], cwd: StrPath | None) -> str:
+    """zig would keep a copy of every object for ever, and trust it, so its cache lasts for one run."""
+    with scratch_directory() as cache:
+        return _run_with_cache(tool, arguments, cwd, cache)
+
+
+def _run_with_cache(tool: str, arguments: tuple[StrPath, ...], cwd: StrPath | None, cache: Path) -> str:
     environment = {name: value for name, value in os.environ.items() if name not in _IGNORED_VARIABLES}
-    if private_cache:
-        return environment | dict.fromkeys(_CACHE_VARIABLES, str(private_cache.absolute()))
-    return dict.fromkeys(_CACHE_VARIABLES, str(cache_directory() / "zig")) | environment
-
-
-def _run_zig(tool: str, arguments: tuple[StrPath, ...], cwd: StrPath | None, cache: Path | None = None) -> str:
     try:
         result = subprocess.run(
             [_zig_path(), tool, *arguments],
             cwd=cwd,
-            env=_environment(cache),
+            env=environment | dict.fromkeys(_CACHE_VARIABLES, str(cache)),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
@@ -77,6 +93,6 @@ def _run_zig(tool: str, arguments: tuple[StrPath, ...], cwd: StrPath | None, cac
     except OSError as error:
         raise ToolchainError(f"cannot start the compiler ({error}); try reinstalling the ziglang package") from error
     if result.returncode != 0:
-        how = f"was killed by signal {-result.returncode}" if result.returncode < 0 else "failed"
-        raise ToolchainError(f"zig {tool} {how}:\n{result.stderr.strip()[:4000]}")
+        how = f"was killed ({signal.strsignal(-result.returncode)})" if result.returncode < 0 else "failed"
+        raise ToolchainError(f"zig {tool} {how}\n{result.stderr[:4000]}".strip())
     return result.stdout

@@ -1,6 +1,6 @@
 import pytest
 
-from aotc import files, toolchain
+from aotc import cache, files, toolchain
 from aotc.errors import Error
 
 
@@ -22,7 +22,7 @@ def test_an_unwritable_path_is_named(tmp_path, name):
 def test_an_unusable_cache_gives_way_to_a_temporary_one(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("AOTC_CACHE_DIR", str(tmp_path / "file/cache"))
-    assert files.cache_directory().is_dir()
+    assert cache.cache_directory().is_dir()
 
 
 def test_a_compiler_error_is_passed_on(tmp_path):

@@ -1,9 +1,7 @@
 """`aotc export`: a bundle as a program, a static library or C."""
 
 import contextlib
-import shutil
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +16,7 @@ from aotc.export.c.program import write_c
 from aotc.export.linked import write_exe, write_lib
 from aotc.export.model import Model
 from aotc.export.spelling import BANNER, default_prefix
-from aotc.files import atomic_writer, make_directory
+from aotc.files import install, make_directory, scratch_directory
 from aotc.packaging.reader import open_bundle, read_program
 from aotc.runtime import cpu_has, host_architecture
 
@@ -30,7 +28,7 @@ _WRITERS = {"exe": write_exe, "lib": write_lib, "c": write_c}
 @click.option(
     "--format",
     "kind",
-    type=click.Choice(list(_WRITERS)),
+    type=click.Choice(list(_WRITERS), case_sensitive=False),
     required=True,
     help="exe: a standalone Linux program. lib: a static library with the runtime. c: C with no VM and no heap.",
 )
@@ -48,12 +46,14 @@ def export(bundle: Path, kind: str, output: Path, name: str | None, targets: Seq
     program = read_program(open_bundle(bundle), verify_weights=True)
     wanted = find_targets(targets, host_architecture(), cpu_has) if targets else []
     model = Model(program, default_prefix(bundle.stem) if name is None else name, wanted)
-    with tempfile.TemporaryDirectory(prefix="aotc-") as folder:
+    with scratch_directory() as folder:
         with _waiting(kind):
-            files = _WRITERS[kind](model, Path(folder))
-        _install(files, output, bundle)
-        for file in files:
-            say(f"Wrote {output / file.name} ({size_text(file.stat().st_size)})")
+            files = _WRITERS[kind](model, folder)
+        _check_destinations(files, output, bundle)
+        install(files, output)
+        sizes = {output / file.name: file.stat().st_size for file in files}
+    for path, size in sizes.items():
+        say(f"Wrote {path} ({size_text(size)})")
 
 
 def _waiting(kind: str) -> contextlib.AbstractContextManager[object]:
@@ -62,21 +62,12 @@ def _waiting(kind: str) -> contextlib.AbstractContextManager[object]:
     return Console(stderr=True).status("Linking. The first program for an architecture builds its C library, slowly.")
 
 
-def _install(files: Sequence[Path], directory: Path, bundle: Path) -> None:
-    """No file takes its place before all are written."""
+def _check_destinations(files: Sequence[Path], directory: Path, bundle: Path) -> None:
     make_directory(directory)
     for file in files:
         options.check_destination(directory / file.name, [bundle])
         if _is_generated(file) and (directory / file.name).is_file() and not _is_generated(directory / file.name):
             raise Error(f"will not overwrite {directory / file.name}, which aotc did not write; give another --name")
-    with contextlib.ExitStack() as stack:
-        for file in files:
-            stream = stack.enter_context(atomic_writer(directory / file.name))
-            with file.open("rb") as source:
-                shutil.copyfileobj(source, stream)
-            stream.flush()
-    for file in files:
-        shutil.copymode(file, directory / file.name)
 
 
 def _is_generated(path: Path) -> bool:

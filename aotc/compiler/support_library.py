@@ -1,12 +1,11 @@
 """The routines that LLVM calls where a CPU lacks an instruction, such as soft float and 64-bit division."""
 
 import importlib.metadata
-import tempfile
 from pathlib import Path
 
 from aotc import toolchain
+from aotc.cache import cached
 from aotc.compiler.targets import Target
-from aotc.files import cache_directory, write_atomically
 
 # With a section for each routine, an image takes only those that it calls.
 _FLAGS = ("-OReleaseSmall", "-fPIC", "-ffunction-sections", "-fdata-sections", "-fno-builtin", "-fno-unwind-tables")
@@ -14,12 +13,10 @@ _FLAGS = ("-OReleaseSmall", "-fPIC", "-ffunction-sections", "-fdata-sections", "
 
 def support_library(target: Target) -> Path:
     """zig's compiler-rt as one object, which is built into the user's cache at its first use."""
-    version = importlib.metadata.version("ziglang")
-    library = cache_directory() / f"compiler-rt-{version}-{target.triple}-{target.cpu}.o"
-    if not library.exists():
-        with tempfile.TemporaryDirectory(prefix="aotc-") as folder:
-            source = toolchain.library_directory() / "compiler_rt.zig"
-            machine = ("-target", target.triple, "-mcpu", target.cpu)
-            toolchain.build_zig_object(source, *_FLAGS, *machine, "-fstrip", "-femit-bin=library.o", cwd=folder)
-            write_atomically(library, Path(folder, "library.o").read_bytes())
-    return library
+    flags = (*_FLAGS, "-target", target.triple, "-mcpu", target.cpu, "-fstrip", "-femit-bin=library.o")
+
+    def build(work: Path) -> Path:
+        toolchain.build_zig_object(toolchain.library_directory() / "compiler_rt.zig", *flags, cwd=work)
+        return work / "library.o"
+
+    return cached("compiler-rt.o", (importlib.metadata.version("ziglang"), flags), build)

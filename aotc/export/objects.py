@@ -47,7 +47,7 @@ def write_object(path: Path, sections: Sequence[Section], target: Target) -> Pat
     source = path.with_suffix(".s")
     source.write_text("\n".join(lines) + "\n")
     machine = "-target", target.triple, f"-mcpu={target.cpu}"
-    toolchain.assemble(*machine, "-g0", source.name, "-o", path.name, cwd=path.parent)
+    toolchain.cc(*machine, "-g0", "-c", source.name, "-o", path.name, cwd=path.parent)
     return path
 
 

@@ -1,16 +1,16 @@
 """The CPU at compile time: builds the device program's kernels into one executable."""
 
-import os
-import tempfile
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 
+from aotc import toolchain
 from aotc.compiler import native
 from aotc.compiler.kernels.selection import Launch, generate_kernel
 from aotc.compiler.llvm import to_llvm_ir
 from aotc.compiler.observer import Observer
 from aotc.compiler.targets import Target
+from aotc.files import scratch_directory
 from aotc.ir import attributes, dialects, operations, scalar, symbolic
 from aotc.ir.mlir import ir
 from aotc.ir.program import Program
@@ -34,8 +34,7 @@ def build_kernels(device_program: ir.Module, target: Target, observer: Observer)
     launches: dict[str, Launch] = {}
     if not sources:
         return CpuCode(None, launches)
-    with tempfile.TemporaryDirectory(prefix="aotc-") as name, ThreadPoolExecutor(os.cpu_count()) as pool:
-        folder = Path(name)
+    with scratch_directory() as folder, toolchain.job_pool() as pool:
         batches: list[tuple[Future[Path], int]] = []
         while len(launches) < len(sources):
             source = folder / f"kernels{len(batches)}.ll"

@@ -1,16 +1,14 @@
 """Measures the float32 arithmetic that one core can do with a target's instructions."""
 
 import ctypes
-import hashlib
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from aotc import dtypes, toolchain
+from aotc.cache import cached
 from aotc.compiler.targets import Target
-from aotc.files import cache_directory, write_atomically
 from aotc.runtime.build import link_shared, source_directory
 
 _ROUNDS = 50_000
@@ -36,11 +34,9 @@ def peak_flops(target: Target, clock: Callable[[], float] = time.perf_counter) -
 def _library(target: Target, chains: int) -> Path:
     source = source_directory() / "python/peak.c"
     flags = (f"-mcpu={target.cpu}", f"-DVECTOR_BYTES={target.vector_bytes}", f"-DCHAINS={chains}")
-    fingerprint = hashlib.sha256(repr((sys.platform, flags, source.read_bytes())).encode()).hexdigest()[:20]
-    library = cache_directory() / f"peak-{fingerprint}.so"
-    if not library.exists():
-        with tempfile.TemporaryDirectory(prefix="aotc-") as folder:
-            compiled = Path(folder) / "peak.o"
-            toolchain.cc("-O2", "-g0", "-fPIC", "-fno-sanitize=undefined", *flags, "-c", source, "-o", compiled)
-            write_atomically(library, link_shared([compiled], compiled.with_suffix(".so")).read_bytes())
-    return library
+
+    def build(work: Path) -> Path:
+        toolchain.cc("-O2", "-g0", "-fPIC", "-fno-sanitize=undefined", *flags, "-c", source, "-o", work / "peak.o")
+        return link_shared([work / "peak.o"], work / "peak.so")
+
+    return cached("peak.so", (sys.platform, flags, source.read_bytes()), build)

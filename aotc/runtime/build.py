@@ -1,20 +1,17 @@
 """Builds the C runtime into a shared library, and its header into a cffi module, once for each version of them."""
 
 import contextlib
-import hashlib
 import io
 import platform
 import re
 import sys
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import _cffi_backend  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
 from aotc import toolchain
+from aotc.cache import cached
 from aotc.errors import Error
-from aotc.files import cache_directory, write_atomically
 
 _FLAGS = ("-std=c11", "-O2", "-g0", "-fPIC", "-fno-sanitize=undefined", "-mcpu=baseline")
 
@@ -38,17 +35,13 @@ def c_sources() -> list[Path]:
 
 
 def built_runtime() -> tuple[Path, Path]:
-    """The library and its cffi module. Each file appears whole, so processes may race to build them."""
+    """The library and its cffi module."""
     if sys.platform == "win32":
         raise Error("aotc runs models on Linux and macOS; on Windows, use WSL")
-    stem = cache_directory() / f"runtime-{_fingerprint()}"
-    library, bindings = stem.with_suffix(".so"), stem.with_suffix(".py")
-    with contextlib.ExitStack() as stack:
-        for path, build in ((library, _build_library), (bindings, _build_bindings)):
-            if not path.exists():
-                work = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=stem.parent)))
-                write_atomically(path, build(work).read_bytes())
-    return library, bindings
+    machine = sys.platform, platform.machine(), platform.libc_ver(), _cffi_backend.__version__
+    sources = [Path(__file__), *_headers(), _binding(), *sorted((source_directory() / "src").rglob("*.[ch]"))]
+    recipe = machine, [path.read_bytes() for path in sources]
+    return cached("libaotc.so", recipe, _build_library), cached("bindings.py", recipe, _build_bindings)
 
 
 def _binding() -> Path:
@@ -59,22 +52,13 @@ def _headers() -> list[Path]:
     return [source_directory() / "include/aotc.h", _binding().with_suffix(".h")]
 
 
-def _fingerprint() -> str:
-    machine = sys.platform, platform.machine(), platform.libc_ver(), _cffi_backend.__version__
-    digest = hashlib.sha256(repr(machine).encode())
-    root = source_directory()
-    for path in [Path(__file__), *_headers(), _binding(), *sorted((root / "src").rglob("*.[ch]"))]:
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:20]
-
-
 def _build_library(work: Path) -> Path:
     def compile_one(source: Path) -> Path:
         result = work / f"{source.stem}.o"
         toolchain.cc(*_FLAGS, "-I", source_directory() / "include", "-c", source, "-o", result)
         return result
 
-    with ThreadPoolExecutor() as pool:
+    with toolchain.job_pool() as pool:
         objects = list(pool.map(compile_one, [*c_sources(), _binding()]))
     return link_shared(objects, work / "libaotc.so")
 

@@ -1,16 +1,13 @@
 """Builds the C runtime, and programs on it, for any target."""
 
 import enum
-import hashlib
-import os
-import tempfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from aotc import toolchain
+from aotc.cache import cached
 from aotc.compiler.targets import TARGETS, Target
-from aotc.files import StrPath, cache_directory
+from aotc.files import StrPath
 from aotc.runtime.build import c_sources, core_sources, source_directory
 
 _FLAGS = (
@@ -51,7 +48,7 @@ def compile_objects(sources: Sequence[Path], target: Target, libc: Libc, folder:
         toolchain.cc(*_FLAGS, *flags, "-I", source_directory() / "include", "-c", source, "-o", result)
         return result
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with toolchain.job_pool() as pool:
         return list(pool.map(compile_one, sources))
 
 
@@ -127,14 +124,6 @@ def _library(name: str, sources: Sequence[Path], target: Target, libc: Libc) -> 
 
 
 def _cached(name: str, target: Target, libc: Libc, build: Callable[[Path], Path]) -> Path:
-    """Each file appears whole, so processes may race to build it."""
     board = target.is_bare_metal and (target.emulator, target.accelerator and target.accelerator.device)
-    digest = hashlib.sha256(repr((_machine(target, libc), board)).encode())
-    for source in [Path(__file__), *sorted(source_directory().rglob("*.[ch]")), *source_directory().rglob("*.ld")]:
-        digest.update(source.read_bytes())
-    path = cache_directory() / f"{target.architecture}-{digest.hexdigest()[:20]}" / name
-    if not path.exists():
-        path.parent.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as work:
-            build(Path(work)).replace(path)
-    return path
+    sources = [Path(__file__), *sorted(source_directory().rglob("*.[ch]")), *source_directory().rglob("*.ld")]
+    return cached(name, (_machine(target, libc), board, [path.read_bytes() for path in sources]), build)

@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import numpy as np
 from aotc.compiler.targets import TARGETS, Emulator, Target
 from aotc.dtypes import Array
 from aotc.errors import Error
-from aotc.files import StrPath
+from aotc.files import StrPath, scratch_directory
 from aotc.packaging.bundle import Bundle
 from aotc.packaging.format import BundleError
 from aotc.packaging.program import Variant
@@ -43,8 +42,7 @@ class EmulatedSession:
         names = [spec.name for spec in self.inputs]
         if set(inputs) != set(names):
             raise name_error(inputs, names)
-        with tempfile.TemporaryDirectory(prefix="aotc-") as name:
-            folder = Path(name)
+        with scratch_directory() as folder:
             self._bundle.save(folder / "model.aotc")
             arguments = ["model.aotc", "--seed", str(self._seed % 2**64)]
             for index, spec in enumerate(self.inputs):

@@ -1,10 +1,9 @@
 """The files with which a C or C++ project uses the runtime on one target."""
 
-import shutil
 from pathlib import Path
 
 from aotc.compiler.targets import Target
-from aotc.files import make_directory, write_atomically
+from aotc.files import install, scratch_directory
 from aotc.runtime import cross
 from aotc.runtime.build import source_directory
 
@@ -31,16 +30,11 @@ Libs: -L${{pcfiledir}} -laotc {libraries}
 def write_kit(target: Target, directory: Path, version: str) -> list[Path]:
     """Builds everything before it writes anything, and returns the files."""
     fields = {"target": target.name, "version": version, "libraries": "" if target.is_bare_metal else "-pthread"}
-    runner = cross.runner(target, cross.Libc.MUSL)
-    files = {
-        "libaotc.a": cross.runtime_library(target, cross.Libc.GLIBC).read_bytes(),
-        "aotc.h": (source_directory() / "include/aotc.h").read_bytes(),
-        "aotc-config.cmake": _CMAKE_PACKAGE.format_map(fields).encode(),
-        "aotc.pc": _PKG_CONFIG.format_map(fields).encode(),
-        runner.name: runner.read_bytes(),
-    }
-    make_directory(directory)
-    for name, content in files.items():
-        write_atomically(directory / name, content)
-    shutil.copymode(runner, directory / runner.name)
-    return [directory / name for name in files]
+    runner, library = cross.runner(target, cross.Libc.MUSL), cross.runtime_library(target, cross.Libc.GLIBC)
+    with scratch_directory() as folder:
+        cmake, pkg_config = folder / "aotc-config.cmake", folder / "aotc.pc"
+        cmake.write_text(_CMAKE_PACKAGE.format_map(fields))
+        pkg_config.write_text(_PKG_CONFIG.format_map(fields))
+        files = [library, source_directory() / "include/aotc.h", cmake, pkg_config, runner]
+        install(files, directory)
+    return [directory / file.name for file in files]

@@ -26,13 +26,12 @@ class Runtime(NamedTuple):
 @functools.cache
 def runtime() -> Runtime:
     library, bindings = built_runtime()
+    ffi = runpy.run_path(str(bindings))["ffi"]
     try:
-        ffi = runpy.run_path(str(bindings))["ffi"]
         return Runtime(ffi, ffi.dlopen(str(library)))
-    except (OSError, SyntaxError, KeyError) as error:
+    except OSError as error:
         raise Error(
-            f"cannot load the runtime ({error}); delete {library.parent}, "
-            "or set AOTC_CACHE_DIR to a directory from which programs may run"
+            f"cannot load the runtime ({error}); set AOTC_CACHE_DIR to a directory from which programs may run"
         ) from error
 
 

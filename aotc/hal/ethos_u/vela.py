@@ -4,13 +4,13 @@ import csv
 import importlib.util
 import subprocess
 import sys
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from aotc.errors import Error, InternalError
+from aotc.files import scratch_directory
 
 _SYSTEMS = {"u55": "Ethos_U55_High_End_Embedded", "u65": "Ethos_U65_High_End"}
 """Arm's reference systems. They steer the schedule and the estimates, but a stream runs on any system with its NPU."""
@@ -43,8 +43,7 @@ def compile_tosa(graph: bytes, npu: str) -> Compiled:
     command = [sys.executable, "-m", "ethosu.vela", "region.tosa", "--accelerator-config", npu]
     command += ["--config", "Arm/vela.ini", "--system-config", _SYSTEMS[npu.split("-")[1]]]
     command += ["--memory-mode", "Shared_Sram", "--output-format", "raw", "--output-dir", "."]
-    with tempfile.TemporaryDirectory(prefix="aotc-") as name:
-        folder = Path(name)
+    with scratch_directory() as folder:
         (folder / "region.tosa").write_bytes(graph)
         result = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", errors="replace")
         if result.returncode:
