@@ -14,7 +14,10 @@ _PIPELINE = """builtin.module(
 
 
 def to_llvm_ir(module: ir.Module, target: Target) -> str:
-    PassManager.parse(_PIPELINE).run(module.operation)
+    module.operation.verify()
+    manager = PassManager.parse(_PIPELINE)
+    manager.enable_verifier(False)  # What we generated is verified above, and clang verifies what comes of it.
+    manager.run(module.operation)
     for function in module.body:
         for block in function.regions[0]:
             for op in list(block):

@@ -69,7 +69,9 @@ def _generate_batch(sources: list[ir.OpView], launches: dict[str, Launch], targe
         with ir.InsertionPoint(module.body):
             launches[operations.attribute(source, "sym_name")] = generate_kernel(source, target)
         scalar.forget_expressions()
-        size += len(module.body.operations[-1].operation.get_asm(assume_verified=True, use_local_scope=True))
+        size += len(
+            module.body.operations[-1].operation.get_asm(binary=True, assume_verified=True, use_local_scope=True)
+        )
         if size >= _BATCH_BYTES:
             break
     return module

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -82,10 +83,13 @@ def read_block(block: ir.Block, domain: Sequence[Dim], arguments: Callable[[Shap
             bound = symbolic.fresh_indices(operations.dims_attribute(op, "extents"))
             names.update(zip(attribute(op, "indices"), bound, strict=True))
     values: dict[ir.Value, Expr] = dict(zip(block.arguments, arguments(point(indices)), strict=False))
+    parse = functools.cache(lambda spelling: attributes.parse_dim(spelling, names))
 
     def dims(op: ir.OpView, first_data: int) -> Shape:
         data = {f"x{n}": scalar.to_dim(values[each]) for n, each in enumerate(list(op.operands)[first_data:])}
-        return tuple(attributes.parse_dim(each, names | data) for each in attribute(op, "dims"))
+        return tuple(
+            attributes.parse_dim(each, names | data) if data else parse(each) for each in attribute(op, "dims")
+        )
 
     def read(op: ir.OpView, name: str, dtype: DType) -> Expr:
         match name:

@@ -42,14 +42,15 @@ def result(op: ir.OpView) -> Tensor:
 
 def inputs(op: ir.OpView) -> list[Tensor]:
     """The distinct tensors that `op` reads, as operands or in its scalar body."""
-    values = list(op.operands)
-    if isinstance(op, _BODIES):
-        block = op.regions[0].blocks[0]
-        state = list(block.arguments)
-        values += [
-            each.operands[0] for each in block if isinstance(each, dialects.Load) and each.operands[0] not in state
-        ]
-    return [Tensor(value) for value in dict.fromkeys(values)]
+    return list(dict.fromkeys([*operands(op), *(loaded(op) if isinstance(op, _BODIES) else ())]))
+
+
+def loaded(op: ir.OpView) -> list[Tensor]:
+    """The distinct tensors from outside that the scalar body of `op` reads."""
+    block = op.regions[0].blocks[0]
+    values = dict.fromkeys(each.operands[0] for each in block if isinstance(each, dialects.Load))
+    state = list(block.arguments)
+    return [Tensor(value) for value in values if value not in state]
 
 
 def users(tensor: Tensor) -> list[ir.OpView]:

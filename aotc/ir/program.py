@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import gc
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,18 @@ from aotc.ir.tensor import Tensor
 
 _current: contextvars.ContextVar[Program] = contextvars.ContextVar("program")
 _SHARED_BYTES = 1024
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
+
+@contextlib.contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Passes make millions of small objects and few cycles, so Python's usual pace wastes a tenth of a compile."""
+    usual = gc.get_threshold()
+    with contextlib.ExitStack() as exits:
+        if 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:  # Otherwise, whoever changed it will put it back.
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+            exits.callback(gc.set_threshold, *usual)
+        yield
 
 
 class Program:
@@ -46,6 +59,7 @@ class Program:
         return _current.get()
 
     def __enter__(self) -> Self:
+        self._exits.enter_context(_rare_collections())
         self._exits.enter_context(self._context)
         self._exits.enter_context(ir.Location.unknown())
         self._exits.callback(_current.reset, _current.set(self))

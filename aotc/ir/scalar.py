@@ -7,6 +7,7 @@ compares them. `==` is left as identity: use `equal` for the run-time comparison
 from __future__ import annotations
 
 import enum
+import functools
 import operator
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -140,8 +141,16 @@ Rule: TypeAlias = Callable[[Expr], Expr | None]
 
 
 def constant(value: Any, dtype: DType) -> Expr:
+    return Expr("constant", dtype, detail=(_integer_bytes if isinstance(value, int) else _bytes)(value, dtype))
+
+
+def _bytes(value: Any, dtype: DType) -> bytes:
     with np.errstate(all="ignore"):
-        return Expr("constant", dtype, detail=np.asarray(value).astype(dtype).tobytes())
+        return np.asarray(value).astype(dtype).tobytes()
+
+
+_integer_bytes = functools.lru_cache(maxsize=1024, typed=True)(_bytes)
+"""Floats are not remembered, since the two zeros are equal."""
 
 
 def index(dim: Dim) -> Expr:
@@ -374,6 +383,7 @@ class Rewriter:
     def __init__(self, values: Mapping[Any, Dim] | None = None, rule: Rule | None = None) -> None:
         self._values, self._rule = values or {}, rule
         self._done: dict[Expr, Expr] = {}
+        self._done_dims: dict[Sym, Dim] = {}
 
     def __call__(self, expr: Expr) -> Expr:
         if self._rule is None and expr.free.isdisjoint(self._values):
@@ -386,11 +396,15 @@ class Rewriter:
         return self._done[expr]
 
     def dim(self, dim: Dim) -> Dim:
-        return symbolic.replace_atoms(
-            dim,
-            lambda atom: to_dim(self(atom.source)) if isinstance(atom, Opaque) else self._values[atom],
-            lambda part: part.opaque or not part.free.isdisjoint(self._values),
-        )
+        if not isinstance(dim, Sym):
+            return dim
+        if dim not in self._done_dims:
+            self._done_dims[dim] = symbolic.replace_atoms(
+                dim,
+                lambda atom: to_dim(self(atom.source)) if isinstance(atom, Opaque) else self._values[atom],
+                lambda part: part.opaque or not part.free.isdisjoint(self._values),
+            )
+        return self._done_dims[dim]
 
 
 def substitute(expr: Expr, values: Mapping[Any, Dim]) -> Expr:

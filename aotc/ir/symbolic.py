@@ -22,6 +22,7 @@ MAX_SIZE = 2**31 - 1
 _INT64 = (-(2**63), 2**63 - 1)
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
 _serials = itertools.count()
+_text = operator.attrgetter("text")
 _remembered = functools.lru_cache(maxsize=4096, typed=True)
 """Generators ask for the same sums and proofs for each point of a tile."""
 
@@ -212,7 +213,11 @@ def from_terms(parts: Mapping[Monomial, int]) -> Dim:
             return coefficient
         if len(monomial) == 1 and coefficient == 1:
             return monomial[0]
-    return Poly(tuple(sorted(kept, key=lambda term: (-len(term[0]), [atom.text for atom in term[0]]))))
+    return Poly(tuple(sorted(kept, key=_term_order)))
+
+
+def _term_order(term: tuple[Monomial, int]) -> tuple[int | str, ...]:
+    return (-len(term[0]), *map(_text, term[0]))
 
 
 def atoms(dim: Dim) -> Iterator[Sym]:
@@ -254,7 +259,7 @@ def _multiply(left: Sym, right: Dim) -> Dim:
         return left
     parts: Terms = {}
     for (a, a_factor), (b, b_factor) in itertools.product(terms(left).items(), terms(right).items()):
-        monomial = tuple(sorted(a + b, key=operator.attrgetter("text"))) if a and b else a or b
+        monomial = tuple(sorted(a + b, key=_text)) if a and b else a or b
         parts[monomial] = parts.get(monomial, 0) + a_factor * b_factor
     return from_terms(parts)
 
@@ -393,10 +398,12 @@ def replace_atoms(dim: Dim, replacement: Callable[[Sym], Dim], affected: Callabl
     if isinstance(dim, int) or not affected(dim):
         return dim
     if isinstance(dim, Poly):
-        return total(
-            product(replace_atoms(atom, replacement, affected) for atom in monomial) * coefficient
-            for monomial, coefficient in dim.terms
-        )
+        parts: Terms = {}
+        for monomial, coefficient in dim.terms:
+            replaced = product(replace_atoms(atom, replacement, affected) for atom in monomial)
+            for new, factor in terms(replaced).items():
+                parts[new] = parts.get(new, 0) + factor * coefficient
+        return from_terms(parts)
     if isinstance(dim, Call):
         left, right = (replace_atoms(each, replacement, affected) for each in (dim.left, dim.right))
         return FUNCTIONS[dim.function](left, right)

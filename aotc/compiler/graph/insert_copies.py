@@ -3,7 +3,6 @@
 from aotc.compiler.graph import rewriting
 from aotc.compiler.graph.rewriting import unreshaped
 from aotc.ir import dialects, graph, operations
-from aotc.ir.body import read_body
 from aotc.ir.mlir import ir
 from aotc.ir.program import Program
 from aotc.ir.tensor import Tensor
@@ -43,6 +42,6 @@ def _visit(block: ir.Block, *, owns_arguments: bool) -> None:
 def _captured(op: ir.OpView) -> list[Tensor]:
     """What the regions of `op` read."""
     if isinstance(op, rewriting.HAS_BODY):
-        return [unreshaped(each) for each in rewriting.loaded_tensors(read_body(op))]
+        return [unreshaped(each) for each in operations.loaded(op)]
     inner = (each for region in op.regions for each in operations.walk(region.blocks[0]))
     return [unreshaped(tensor) for each in inner for tensor in operations.inputs(each)]

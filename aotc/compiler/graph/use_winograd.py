@@ -146,8 +146,11 @@ def _transformed_filters(convolution: _Convolution, size: int) -> Tensor:
     indices = (*convolution.taps, convolution.channel, convolution.contraction.column)
     taps = evaluate_body(Body.of_map(indices, weights), {weights.detail: constant_array(weights.detail)})
     matrix = winograd.filter_matrix(size)
-    transformed = np.kron(matrix, matrix) @ taps.reshape(winograd.TAPS**2, -1).astype(np.float64)
-    return graph.constant(transformed.reshape(-1, *taps.shape[2:]), dtypes.F32)
+    transform = np.kron(matrix, matrix)
+    transformed = np.empty((len(transform), *taps.shape[2:]), dtypes.F32)
+    for channel in range(taps.shape[2]):  # So the float64 products stay in the cache.
+        transformed[:, channel] = transform @ taps[:, :, channel].reshape(winograd.TAPS**2, -1)
+    return graph.constant(transformed)
 
 
 def _on_both_axes(transform: Callable[[Sequence[Expr]], list[Expr]], grid: list[list[Expr]]) -> list[list[Expr]]:

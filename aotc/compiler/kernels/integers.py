@@ -27,7 +27,10 @@ def new_lane(width: int) -> Dim:
 
 
 def lane_of(variables: frozenset[Var]) -> Lane | None:
-    return next((each for each in variables if isinstance(each, Lane)), None)
+    for each in variables:  # A generator would take several times as long, and every emitted value comes here.
+        if isinstance(each, Lane):
+            return each
+    return None
 
 
 def lane_count(variables: frozenset[Var]) -> int | None:
