@@ -1,14 +1,14 @@
-"""The public functions. The compiler takes seconds to import, so only `compile` does, and only when it is called."""
+"""The public functions. Each imports what it needs when it is called, since the compiler takes seconds."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from aotc.files import StrPath
 from aotc.packaging.bundle import Bundle
-from aotc.runtime import Session
 
 if TYPE_CHECKING:
     from aotc.importer.front_ends import Model
+    from aotc.runtime import Session
 
 
 def compile(
@@ -40,7 +40,7 @@ def compile(
     return compile_model(model, target, shapes=shapes, bounds=bounds, outputs=outputs, choices=choices)
 
 
-def load(bundle: Bundle | StrPath, *, threads: int | None = None, seed: int = 0) -> Session:
+def load(bundle: Bundle | StrPath, *, threads: int | None = None, seed: int = 0) -> "Session":
     """Makes a bundle ready to run, or raises `aotc.Error`. It holds native code, so load only one that you trust.
 
     Args:
@@ -48,4 +48,6 @@ def load(bundle: Bundle | StrPath, *, threads: int | None = None, seed: int = 0)
         threads: how many threads run the model. The default is one for each CPU that this process may use.
         seed: the seed of the model's random operators.
     """
+    from aotc.runtime import Session
+
     return Session(bundle, threads=threads, seed=seed)

@@ -93,6 +93,11 @@ def _run_with_cache(tool: str, arguments: tuple[StrPath, ...], cwd: StrPath | No
     except OSError as error:
         raise ToolchainError(f"cannot start the compiler ({error}); try reinstalling the ziglang package") from error
     if result.returncode != 0:
-        how = f"was killed ({signal.strsignal(-result.returncode)})" if result.returncode < 0 else "failed"
-        raise ToolchainError(f"zig {tool} {how}\n{result.stderr[:4000]}".strip())
+        raise ToolchainError(f"zig {tool} {_ending(result.returncode)}\n{result.stderr[:4000]}".strip())
     return result.stdout
+
+
+def _ending(status: int) -> str:
+    if status > 0:
+        return "failed:"
+    return f"was killed ({signal.strsignal(-status)}); check that there is free memory and disk space"

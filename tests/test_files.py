@@ -1,6 +1,6 @@
 import pytest
 
-from aotc import cache, files, toolchain
+from aotc import files, toolchain
 from aotc.errors import Error
 
 
@@ -19,10 +19,13 @@ def test_an_unwritable_path_is_named(tmp_path, name):
         files.write_atomically(tmp_path / name, b"")
 
 
-def test_an_unusable_cache_gives_way_to_a_temporary_one(tmp_path, monkeypatch):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("AOTC_CACHE_DIR", str(tmp_path / "file/cache"))
-    assert cache.cache_directory().is_dir()
+def test_no_file_is_installed_unless_all_are(tmp_path):
+    (tmp_path / "a").write_text("new")
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/a").write_text("old")
+    with pytest.raises(Error):
+        files.install([tmp_path / "a", tmp_path / "absent"], tmp_path / "out")
+    assert [each.read_text() for each in (tmp_path / "out").iterdir()] == ["old"]
 
 
 def test_a_compiler_error_is_passed_on(tmp_path):

@@ -14,6 +14,7 @@ from aotc.cli import options
 from aotc.cli.display import counted, note, say, time_text
 from aotc.cli.inputs import Shapes, gather_inputs
 from aotc.cli.profile import print_profile
+from aotc.cli.sessions import interruptible
 from aotc.cli.tensor_files import parse_source
 from aotc.compiler.targets import TARGETS
 from aotc.dtypes import Array
@@ -62,7 +63,8 @@ def bench(
     if not (profile or as_json or trace):
         session = Session(bundle, threads=threads, seed=seed)
         arrays = gather_inputs(session.inputs, inputs, shapes, seed)
-        _print_times(bundle, session, _sample(lambda: _time_run(session, arrays), seconds))
+        with interruptible(session):
+            _print_times(bundle, session, _sample(lambda: _time_run(session, arrays), seconds))
         return
 
     recorder = RecordingSession(open_bundle(bundle), threads=threads, seed=seed)
@@ -70,7 +72,8 @@ def bench(
         names = [spec.name for spec in recorder.inputs]
         options.check_destination(trace, [bundle, *(parse_source(text, names).path for text in inputs)])
     arrays = gather_inputs(recorder.inputs, inputs, shapes, seed)
-    runs = _sample(lambda: recorder.record(arrays), seconds)
+    with interruptible(recorder):
+        runs = _sample(lambda: recorder.record(arrays), seconds)
     if trace is not None:
         write_atomically(trace, json.dumps(report.trace(recorder.variant, runs)).encode())
         note(f"Wrote {trace}")

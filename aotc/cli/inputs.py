@@ -6,10 +6,12 @@ import numpy as np
 
 from aotc import dtypes
 from aotc.cli.display import note, shape_text
-from aotc.cli.tensor_files import read_inputs
+from aotc.cli.raw_tensors import raw_array
+from aotc.cli.tensor_files import Stored, read_inputs
 from aotc.dtypes import Array, DType
 from aotc.errors import Error
 from aotc.packaging.program import FreeDim, TensorSpec
+from aotc.runtime.inputs import name_error
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -28,21 +30,45 @@ def gather_inputs(specs: Sequence[TensorSpec], files: Sequence[str], shapes: Sha
             described = ", ".join(f"{name} {shape_text(array.shape)}" for name, array in arrays.items())
             note(f"No --input was given, so the inputs are random values from seed {seed}: {described}")
         return arrays
-    arrays = read_inputs(files, names)
+    arrays = _shaped(read_inputs(files, names), specs, shapes)
     for name, shape in shapes.items():
         if name in arrays and arrays[name].shape != shape:
             raise Error(f"input {name!r} has shape {shape_text(arrays[name].shape)}, but --shape says otherwise")
     return arrays
 
 
-def seeded_inputs(specs: Sequence[TensorSpec], shapes: Shapes, seed: int) -> dict[str, Array]:
-    """Dimensions of the same name get the same size, so one input's shape may settle the others'."""
-    sizes = {
+def _shaped(stored: Mapping[str, Stored], specs: Sequence[TensorSpec], shapes: Shapes) -> dict[str, Array]:
+    """A raw file's shape may follow from another's, so each round shapes those that it can."""
+    if set(stored) != {spec.name for spec in specs}:
+        raise name_error(stored, [spec.name for spec in specs])
+    arrays = {name: each for name, each in stored.items() if not isinstance(each, bytes)}
+    for _ in specs:
+        sizes = _named_sizes(specs, {**shapes, **{name: array.shape for name, array in arrays.items()}})
+        for spec in specs:
+            if spec.name not in arrays and isinstance(data := stored[spec.name], bytes):
+                array = raw_array(data, spec, shapes.get(spec.name), sizes)
+                arrays |= {} if array is None else {spec.name: array}
+    for spec in specs:
+        if spec.name not in arrays:
+            raise Error(
+                f"the size of a raw file does not settle the shape {shape_text(spec.shape)} of input {spec.name!r}; "
+                "give it with --shape"
+            )
+    return arrays
+
+
+def _named_sizes(specs: Sequence[TensorSpec], shapes: Shapes) -> dict[str, int]:
+    """Dimensions of the same name have the same size, so one input's shape may settle the others'."""
+    return {
         dim.name: size
         for spec in specs
         for dim, size in zip(spec.shape, shapes.get(spec.name, ()), strict=False)  # The run reports a wrong rank.
         if isinstance(dim, FreeDim) and dim.name
     }
+
+
+def seeded_inputs(specs: Sequence[TensorSpec], shapes: Shapes, seed: int) -> dict[str, Array]:
+    sizes = _named_sizes(specs, shapes)
     random = np.random.default_rng(seed)
     return {
         spec.name: _values(random, spec.dtype, shapes[spec.name] if spec.name in shapes else _shape(spec, sizes))

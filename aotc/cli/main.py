@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from aotc import __version__
+from aotc.cli import interrupts
 from aotc.cli.bench import bench
 from aotc.cli.check import check
 from aotc.cli.compile import compile
@@ -19,6 +20,7 @@ from aotc.cli.runtime import runtime
 from aotc.cli.targets import targets
 from aotc.cli.tune import tune
 from aotc.errors import Error, InternalError
+from aotc.files import reason
 
 _INTERRUPTED = 130  # what a shell reports for a process that SIGINT ended
 
@@ -29,18 +31,20 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise  # click reports these well.
-        except KeyboardInterrupt:
-            click.echo("Interrupted.", err=True)
-            ctx.exit(_INTERRUPTED)
-        except Exception as error:
+        except (KeyboardInterrupt, Exception) as error:
+            if isinstance(error, KeyboardInterrupt) or interrupts.heard.is_set():
+                click.echo("Interrupted.", err=True)
+                ctx.exit(_INTERRUPTED)
             if os.environ.get("AOTC_TRACEBACK"):
                 raise
             raise click.ClickException("\n".join(map(printable, _explain(error).split("\n")))) from error
 
 
 def _explain(error: Exception) -> str:
-    if isinstance(error, Error | OSError):
+    if isinstance(error, Error):
         return str(error)
+    if isinstance(error, OSError):
+        return reason(error) if error.filename is None else f"{error.filename}: {reason(error)}"
     if isinstance(error, MemoryError):
         return f"out of memory. {error}".strip()
     return str(InternalError(f"{type(error).__name__}: {error}\nSet AOTC_TRACEBACK=1 to see where it happened."))
@@ -64,4 +68,5 @@ def commands() -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Names may be in a script that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
+    interrupts.listen()
     commands(prog_name="aotc")

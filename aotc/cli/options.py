@@ -130,7 +130,7 @@ inputs = click.option(
     "inputs",
     metavar="IN.npz|NAME=FILE",
     multiple=True,
-    help="An .npz file of inputs by name, or the .npy file of one input. Without any, inputs are seeded values.",
+    help="An .npz file of inputs by name, or one input's .npy, .pb or .bin file. Without any, inputs are seeded.",
 )
 threads = click.option("--threads", type=int, metavar="N", help="How many threads run. The default is one a CPU.")
 seconds = functools.partial(click.option, "--seconds", type=float, show_default=True, metavar="S", callback=_duration)

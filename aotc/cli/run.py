@@ -9,7 +9,7 @@ from aotc import dtypes
 from aotc.cli import options
 from aotc.cli.display import print_table, say, shape_text
 from aotc.cli.inputs import Shapes, gather_inputs
-from aotc.cli.sessions import open_session
+from aotc.cli.sessions import interruptible, open_session
 from aotc.cli.tensor_files import parse_source, write_arrays
 from aotc.dtypes import Array
 
@@ -29,7 +29,9 @@ def run(bundle: Path, inputs: list[str], output: Path | None, shapes: Shapes, th
     if output is not None:
         names = [spec.name for spec in session.inputs]
         options.check_destination(output, [bundle, *(parse_source(text, names).path for text in inputs)])
-    results = session.run(gather_inputs(session.inputs, inputs, shapes, seed))
+    arrays = gather_inputs(session.inputs, inputs, shapes, seed)
+    with interruptible(session):
+        results = session.run(arrays)
     if output is not None:  # First, so that a reader who closes the pipe early does not lose it.
         write_arrays(output, results)
     print_table(

@@ -1,7 +1,9 @@
 """Loads a bundle for a command, and says so when it will be emulated."""
 
+import contextlib
 from pathlib import Path
 
+from aotc.cli import interrupts
 from aotc.cli.display import note
 from aotc.packaging.bundle import Bundle
 from aotc.runtime import Session
@@ -13,3 +15,8 @@ def open_session(bundle: Bundle | Path, threads: int | None, seed: int) -> Sessi
     if isinstance(session, EmulatedSession):
         note(f"This machine is no {session.target}, so the model runs under QEMU, on one thread.")
     return session
+
+
+def interruptible(session: Session | EmulatedSession) -> contextlib.AbstractContextManager[None]:
+    """Python would hear Ctrl-C only after a native run, which may loop for ever."""
+    return interrupts.fatal() if isinstance(session, Session) else contextlib.nullcontext()

@@ -1,16 +1,22 @@
-"""Reads inputs from NumPy's files, and writes outputs to one."""
+"""Reads inputs from .npy, .npz, .pb and .bin files, and writes outputs to an .npz file."""
 
+import io
+import os
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
 from aotc import dtypes
 from aotc.dtypes import Array
 from aotc.errors import Error
-from aotc.files import atomic_writer
+from aotc.files import atomic_writer, reason
+from aotc.impostors import failed_download, impostor
+
+Stored: TypeAlias = Array | bytes
+"""A raw file is only bytes."""
 
 _SIGNATURES = (np.lib.format.MAGIC_PREFIX, b"PK")
 
@@ -24,19 +30,19 @@ class Source(NamedTuple):
 
 def parse_source(text: str, names: Sequence[str]) -> Source:
     """Both a name and a path may hold `=`, so the model's input names decide where to split."""
-    if Path(text).exists():
+    if os.path.exists(text):
         return Source(None, Path(text))
     splits = [Source(name, Path(text[len(name) + 1 :])) for name in names if text.startswith(f"{name}=")]
     if splits:
-        return max(splits, key=lambda split: (split.path.exists(), len(split.name or "")))
+        return max(splits, key=lambda split: (os.path.exists(split.path), len(split.name or "")))
     if "=" in text:
         raise Error(f"{text!r} is not a file, and does not start with the name of an input; {_listed(names)}")
     return Source(None, Path(text))
 
 
-def read_inputs(texts: Sequence[str], names: Sequence[str]) -> dict[str, Array]:
+def read_inputs(texts: Sequence[str], names: Sequence[str]) -> Mapping[str, Stored]:
     """The arrays that --input flags give, for a model whose inputs have these names."""
-    arrays: dict[str, Array] = {}
+    arrays: dict[str, Stored] = {}
     for text in texts:
         for name, array in _named_arrays(parse_source(text, names), names).items():
             if name in arrays:
@@ -45,10 +51,10 @@ def read_inputs(texts: Sequence[str], names: Sequence[str]) -> dict[str, Array]:
     return arrays
 
 
-def _named_arrays(source: Source, names: Sequence[str]) -> dict[str, Array]:
+def _named_arrays(source: Source, names: Sequence[str]) -> Mapping[str, Stored]:
     name, path = source
-    content = _read(path)
-    if isinstance(content, np.ndarray):
+    content = _read(path, names if name is None else ())
+    if not isinstance(content, dict):
         if name is None and len(names) != 1:
             raise Error(f"say which input {path} is, as in --input NAME={path}; {_listed(names)}")
         return {names[0] if name is None else name: content}
@@ -65,14 +71,25 @@ def _listed(names: Sequence[str]) -> str:
     return f"the model's inputs are: {', '.join(map(repr, names)) or 'none'}"
 
 
-def _read(path: Path) -> Array | dict[str, Array]:
+def _read(path: Path, names: Sequence[str]) -> Stored | dict[str, Array]:
+    """NumPy's files are known by their content. The others have no signature, so they go by their extension."""
+    suffix = path.suffix.lower()
     try:
-        with path.open("rb") as file:
-            if not file.peek().startswith(_SIGNATURES):
-                raise ValueError("it is not an .npy or .npz file; write one with numpy.save or numpy.savez")
-            return _load(file)
+        data = path.read_bytes()
+        if problem := failed_download(data):
+            raise ValueError(problem)
+        if suffix == ".bin" and not data.startswith(np.lib.format.MAGIC_PREFIX):
+            return data
+        if data.startswith(_SIGNATURES):
+            return _load(io.BytesIO(data))
+        if suffix == ".pb" and data:
+            from aotc.importer.onnx.reader import parse_tensor  # ONNX is slow to import.
+
+            name, array = parse_tensor(data, path)
+            return {name: array} if name in names else array
+        raise ValueError(impostor(data) or "it is not an .npy, .npz, .pb or .bin file; write one with numpy.save")
     except Exception as error:  # A damaged file can fail in NumPy, zipfile, zlib or Python's own parser.
-        raise Error(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+        raise Error(f"cannot read {path}: {reason(error)}") from error
 
 
 def _load(file: BinaryIO) -> Array | dict[str, Array]:

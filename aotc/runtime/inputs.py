@@ -42,7 +42,7 @@ def as_input(name: str, value: object, dtype: DType) -> Array:
     """An aligned array of `dtype` in C order."""
     try:
         array = np.asarray(value)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise RunError(f"input {name!r} is not an array: {error}") from error
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))

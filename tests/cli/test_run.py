@@ -33,7 +33,7 @@ def test_ways_to_give_an_input(cli, source):
     ("flags", "message"),
     [
         (["--input", "absent.npy"], "cannot read absent.npy: No such file"),
-        (["--input", "empty.npy"], "not an .npy or .npz file"),
+        (["--input", "empty.npy"], "the file is empty"),
         (["--input", "cut.npz"], "cannot read cut.npz"),
         (["--input", "cut.npy"], "cannot read cut.npy"),
         (["--input", "pickled.npy"], "cannot read pickled.npy"),

@@ -10,7 +10,7 @@ from aotc.dtypes import DType
 from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.onnx import interface, schemas
 from aotc.importer.onnx.ordering import names_read, needed_nodes
-from aotc.importer.onnx.reader import read_model
+from aotc.importer.onnx.reader import check_names, read_model
 from aotc.importer.onnx.walk import Scope, function_key
 from aotc.importer.onnx.weights import Weights, initializers
 from aotc.importer.refusal import Cause, Refusal
@@ -30,6 +30,7 @@ def import_onnx(
     if not isinstance(model, onnx.ModelProto):
         path = Path(model)
         model = read_model(path)
+    check_names(model)
     graph = model.graph
     output_names = _output_names(graph, outputs)
     constants = initializers(graph)

@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import os
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,6 +13,7 @@ from aotc import dtypes
 from aotc.dtypes import Array
 from aotc.errors import ModelError
 from aotc.importer.onnx.node import dtype_of
+from aotc.impostors import failed_download
 
 Stored: TypeAlias = onnx.TensorProto | onnx.SparseTensorProto
 
@@ -64,6 +66,8 @@ class Weights:
             raise ValueError(f"its place in '{location}' does not fit its {length} bytes")
         if location not in self._files:
             self._files[location] = _map_file(self._locate(location))
+        if problem := failed_download(self._files[location]):
+            raise ModelError(f"the weights file '{location}' holds no weights: {problem}")
         data = self._files[location][offset : offset + length]
         if len(data) < length:
             raise ModelError(f"the weights file '{location}' ends before '{tensor.name}' does; copy it again")
@@ -72,13 +76,18 @@ class Weights:
     def _locate(self, location: str) -> Path:
         if self._model_path is None:
             raise ModelError(f"the model keeps weights in '{location}': pass the model's path, so that they are found")
-        path = (self._model_path.parent / location).resolve()
-        # Download caches link both the model and its weights into one folder of blobs.
-        folders = self._model_path.parent.resolve(), self._model_path.resolve().parent
-        if not any(path.is_relative_to(folder) for folder in folders):
+        if os.path.isabs(location) or os.path.normpath(location).split(os.sep)[0] == os.pardir:
             raise ModelError(f"the weights file '{location}' lies outside the model's folder, so it is not read")
-        if not path.is_file():
+        # A link to the model stands for the model, and download caches link it and its weights into one folder.
+        folders = self._model_path.parent.resolve(), self._model_path.resolve().parent
+        path = next((folder / location for folder in folders if os.path.isfile(folder / location)), None)
+        if path is None:
             raise ModelError(f"the weights file '{location}' is missing; put it beside '{self._model_path}'")
+        if not any(path.resolve().is_relative_to(folder) for folder in folders):
+            raise ModelError(
+                f"the weights file '{location}' is a link to {path.resolve()}, outside the model's folder, "
+                "so it is not read; put a copy in its place"
+            )
         return path
 
 

@@ -1,5 +1,6 @@
 """Builds a graph's operators in order, and gathers all that is unsupported in it."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -56,6 +57,7 @@ class Walk:
 
     def _build(self, node: Node) -> Sequence[Tensor]:
         entry = _entry(node)
+        _check_input_count(entry, node)
         types = [each.dtype for each in node.operator.outputs]
         built = entry(node, *(each and self._operand(node, each) for each in node.operator.inputs))
         results = [built] if isinstance(built, Tensor) else built
@@ -87,6 +89,13 @@ def _entry(node: Node) -> Entry:
     if node.kind not in QUANTIZED:
         raise UnsupportedError("its quantized form is not supported")
     return QUANTIZED[node.kind]
+
+
+def _check_input_count(entry: Entry, node: Node) -> None:
+    try:
+        inspect.signature(entry).bind(node, *node.operator.inputs)
+    except TypeError:
+        raise ModelError(f"it cannot take {len(node.operator.inputs)} inputs") from None
 
 
 def _initial_value(record: TensorRecord) -> Tensor:

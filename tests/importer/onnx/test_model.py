@@ -184,6 +184,9 @@ def test_sparse_initializers(indices):
         (parse(FREE).SerializeToString()[:40], "cut off"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS"),
         (b"\n<!DOCTYPE html><html></html>", "web page"),
+        (b"AOTC\x01\x00", "it is a bundle"),
+        (b"\x1f\x8b\x08\x00", "unpack it"),
+        (b"\x89HDF\r\n", "Keras"),
         (None, "cannot read"),
     ],
 )
@@ -217,6 +220,17 @@ def test_external_data_in_a_cache_of_links(external, tmp_path):
     np.testing.assert_array_equal(folded_output(tmp_path / "snapshot" / "m.onnx"), normal(4, 5) + 2)
 
 
+def test_external_data_beside_the_target_of_a_link(external, tmp_path):
+    (tmp_path / "link.onnx").symlink_to(external)
+    np.testing.assert_array_equal(folded_output(tmp_path / "link.onnx"), normal(4, 5) + 2)
+
+
+def test_external_data_that_is_a_git_lfs_pointer(external):
+    external.with_name("m.data").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:" + "0" * 64)
+    with pytest.raises(ModelError, match="Git LFS"):
+        import_onnx(external)
+
+
 def test_external_data_that_is_short_or_missing(external):
     data = external.with_name("m.data")
     data.write_bytes(data.read_bytes()[:10])
@@ -227,7 +241,9 @@ def test_external_data_that_is_short_or_missing(external):
         import_onnx(external)
 
 
-@pytest.mark.parametrize("location", ["../outside.data", "{folder}/outside.data", "link.data"])
+@pytest.mark.parametrize(
+    "location", ["../outside.data", "{folder}/outside.data", "{folder}/folder/m.data", "link.data"]
+)
 def test_external_data_outside_the_folder(external, tmp_path, location):
     (tmp_path / "outside.data").write_bytes(bytes(100))
     external.with_name("link.data").symlink_to(tmp_path / "outside.data")

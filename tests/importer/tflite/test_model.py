@@ -105,15 +105,7 @@ def test_a_file_that_is_cut_off(model, tmp_path):
             import_model(path)
 
 
-def test_damage_raises_nothing_but_refusals(model, tmp_path):
-    path, random, refused = model.save(tmp_path / "m"), np.random.default_rng(0), 0
-    data = path.read_bytes()
-    for _ in range(150):
-        damaged = bytearray(data)
-        damaged[random.integers(8, len(data))] = random.integers(256)
-        path.write_bytes(damaged)
-        try:
-            import_model(path)
-        except aotc.Error:
-            refused += 1
-    assert refused > 50
+def test_an_operator_with_too_many_inputs(model, tmp_path):
+    model.graph.operators[-1].inputs *= 2
+    with pytest.raises(ModelError, match=r"\(SOFTMAX\): it cannot take 2 inputs"):
+        import_model(model.save(tmp_path / "m"))

@@ -1,0 +1,65 @@
+"""Every path may hold spaces, quotes, punctuation and other scripts, and start with a dash."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.emulation import require_qemu
+
+ODD = "-o 'a' \"b\" $c,d=e%s@[f]*;#模型 é"
+full = pytest.mark.skipif(not os.environ.get("AOTC_FULL_TESTS"), reason="set AOTC_FULL_TESTS=1 for a cold cache")
+
+
+@pytest.fixture(autouse=True)
+def odd_files(work, monkeypatch):
+    (work / f"{ODD} tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(work / f"{ODD} tmp"))
+    monkeypatch.setattr(tempfile, "tempdir", os.environ["TMPDIR"])
+    shutil.copy("model.onnx", f"{ODD}.ONNX")
+    np.savez(f"{ODD}.npz", x=np.float32([1, 2]), b=np.float32([10, 20]))
+
+
+def assert_compiles_and_runs(cli, target):
+    cli("compile", "--target", target, "--shape", "x=2", "-o", f"{ODD}.aotc", "--", f"{ODD}.ONNX")
+    cli("run", "--input", f"{ODD}.npz", "-o", f"{ODD} out.npz", "--", f"{ODD}.aotc")
+    assert np.load(f"{ODD} out.npz")["z"].tolist() == [12, 24]
+
+
+def test_each_command(cli):
+    assert_compiles_and_runs(cli, "Host")
+    cli("check", "--input", f"{ODD}.npz", "--", f"{ODD}.ONNX", f"{ODD}.aotc")
+    cli("inspect", "--", f"{ODD}.aotc")
+    cli("bench", "--seconds", "0", "--trace", f"{ODD}.json", "--", f"{ODD}.aotc")
+    cli("export", "--format", "C", "--target", "HOST", "-o", ODD, "--", f"{ODD}.aotc")
+    assert {path.suffix for path in Path(ODD).iterdir()} >= {".c", ".h"}
+    assert not os.listdir(tempfile.tempdir)
+
+
+def test_a_name_in_no_encoding(cli):
+    name = os.fsdecode(b"caf\xe9.aotc") if sys.platform == "linux" else "café.aotc"
+    cli("compile", "model.onnx", "-o", name)
+    assert "median" in cli("bench", name, "--seconds", "0").stdout
+
+
+@full
+@pytest.mark.parametrize("target", ["AArch64", "Cortex-M4"])
+def test_the_cache_and_qemu(work, monkeypatch, cli, target):
+    require_qemu(target.lower())
+    monkeypatch.setenv("AOTC_CACHE_DIR", f"{ODD} cache")
+    assert_compiles_and_runs(cli, target)
+    cli("export", "--format", "lib", "-o", ODD, "--", f"{ODD}.aotc")
+    assert list(Path(ODD).glob("lib*.a"))
+
+
+@full
+def test_the_runtime_loads_from_such_a_cache(monkeypatch):
+    monkeypatch.setenv("AOTC_CACHE_DIR", f"{ODD} cache")
+    np.save("x.npy", np.float32([1, 2]))
+    command = [sys.executable, "-m", "aotc", "run", "double.aotc", "--input", "x.npy"]
+    assert "2 4" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
