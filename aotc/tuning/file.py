@@ -3,15 +3,19 @@
 import dataclasses
 import json
 import os
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from aotc.compiler.choices import RecordedChoices
 from aotc.errors import Error
-from aotc.files import StrPath, write_atomically
+from aotc.files import StrPath, reason, write_atomically
+from aotc.impostors import impostor
 
 _FORMAT, _VERSION = "aotc-tuning", 1
 _LARGEST_BYTES = 16 << 20
+_REMEDY = "correct it, or tune again into another file"
 
 
 @dataclass
@@ -35,25 +39,26 @@ def write_tuning(path: StrPath, tuning: Tuning) -> None:
 def read_tuning(path: StrPath) -> Tuning:
     content = _read_json(path)
     if not isinstance(content, dict) or content.get("format") != _FORMAT:
-        raise Error(f"{os.fspath(path)} is not a tuning file, or is damaged; `aotc tune` writes one")
+        raise Error(f"{os.fspath(path)} is not a tuning file: its 'format' is not {_FORMAT!r}; `aotc tune` writes one")
     version = content.get("version")
     if type(version) is int and version > _VERSION:
         raise Error(
             f"{os.fspath(path)} is a tuning file of version {version}, newer than the {_VERSION} that this aotc reads; "
             "upgrade aotc, or tune again into another file"
         )
-    is_sound = {
-        "version": type(version) is int and version == _VERSION,
-        "target": isinstance(content.get("target"), str),
-        "threads": type(content.get("threads")) is int,
-        "model": isinstance(content.get("model"), str),
-        "choices": _is_table(content.get("choices"), str),
-        "leading": _is_table(content.get("leading"), str),
-        "tried": _is_table(content.get("tried"), list),
+    rules = {
+        "version": (type(version) is int and version == _VERSION, f"{_VERSION}, with no quotes or point"),
+        "target": (isinstance(content.get("target"), str), "a string"),
+        "threads": (type(content.get("threads")) is int, "an integer, with no quotes or point"),
+        "model": (isinstance(content.get("model"), str), "a string"),
+        "choices": (_is_table(content.get("choices"), _is_text), "an object of strings"),
+        "leading": (_is_table(content.get("leading"), _is_text), "an object of strings"),
+        "tried": (_is_table(content.get("tried"), _is_list_of_text), "an object of lists of strings"),
     }
-    for name in is_sound:
-        if not is_sound[name]:
-            raise Error(f"{os.fspath(path)} is damaged: its {name!r} is missing or wrong; delete it and tune again")
+    for name, (is_kept, rule) in rules.items():
+        if not is_kept:
+            raise Error(f"{os.fspath(path)} is damaged: its {name!r} must be {rule}; {_REMEDY}")
+    content["target"] = content["target"].lower()
     return Tuning(**{each.name: content[each.name] for each in dataclasses.fields(Tuning)})
 
 
@@ -70,17 +75,36 @@ def user_choices(winograd: bool, tuning: StrPath | None) -> RecordedChoices:
 
 
 def _read_json(path: StrPath) -> Any:
-    """None if the file is not JSON."""
     try:
         with open(path, "rb") as stream:
             data = stream.read(_LARGEST_BYTES)
     except (OSError, ValueError) as error:
-        raise Error(f"cannot read {os.fspath(path)}: {getattr(error, 'strerror', None) or error}") from error
+        raise Error(f"cannot read {os.fspath(path)}: {reason(error)}") from error
     try:
-        return json.loads(data)
-    except (ValueError, RecursionError):
-        return None
+        return json.loads(data, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        problem = impostor(data) or f"its JSON breaks at {place} ({error.msg}); {_REMEDY}"
+    except (ValueError, RecursionError) as error:
+        problem = f"{error}; {_REMEDY}"
+    raise Error(f"{os.fspath(path)} is not a tuning file, or is damaged: {problem}")
 
 
-def _is_table(value: object, kind: type) -> bool:
-    return isinstance(value, dict) and all(isinstance(each, kind) for each in value.values())
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON's reader would keep the last of two values without a word."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"it gives {key!r} more than once")
+    return dict(pairs)
+
+
+def _is_table(value: object, is_entry: Callable[[object], bool]) -> bool:
+    return isinstance(value, dict) and all(map(is_entry, value.values()))
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str)
+
+
+def _is_list_of_text(value: object) -> bool:
+    return isinstance(value, list) and all(map(_is_text, value))

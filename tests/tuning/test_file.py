@@ -23,15 +23,31 @@ def test_it_reads_what_it_wrote_and_compiles_with_the_proven_choices(path):
     ("change", "message"),
     [
         ({"format": "other"}, "not a tuning file"),
-        ({"version": 2, "choices": None}, "version 2, newer"),
-        ({"version": "1"}, "'version' is missing or wrong"),
+        ({"version": 2, "choices": None}, "version 2, newer than the 1"),
+        ({"version": "1"}, "'version' must be 1, with no quotes"),
         ({"target": None}, "'target'"),
         ({"choices": {"a": ["1"]}}, "'choices'"),
         ({"tried": []}, "'tried'"),
+        ({"tried": {"a": [[]]}}, "'tried'"),
     ],
 )
 def test_a_wrong_field_is_named(path, change, message):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(Error, match=message):
+        read_tuning(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_it_survives_an_editor(path, encoding):
+    path.write_text(path.read_text().replace("aarch64", "AArch64"), encoding, newline="\r\n")
+    assert read_tuning(path) == TUNING
+
+
+@pytest.mark.parametrize(
+    ("edited", "message"), [('"threads": 2,,', "line 5, column 16"), ('"threads": 2, "threads": 4,', "more than once")]
+)
+def test_a_slip_of_the_hand_is_located(path, edited, message):
+    path.write_text(path.read_text().replace('"threads": 2,', edited))
     with pytest.raises(Error, match=message):
         read_tuning(path)
 
