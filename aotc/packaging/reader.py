@@ -11,6 +11,7 @@ from aotc.dtypes import Array
 from aotc.files import StrPath
 from aotc.packaging import format
 from aotc.packaging.bundle import Bundle
+from aotc.packaging.consistency import find_inconsistency
 from aotc.packaging.format import BundleError
 from aotc.packaging.generated import schema
 from aotc.packaging.program import Dispatch, Executable, FreeDim, Program, Quantization, TensorSpec, Variant
@@ -29,8 +30,8 @@ def open_bundle(path: StrPath) -> Bundle:
 
 def read_program(bundle: Bundle, *, verify_weights: bool = False) -> Program:
     """The weights of the result are flat views of the bundle's bytes."""
-    data = bundle.data
-    header = _checked_header(data)
+    header = _checked_header(bundle.data)
+    data = bundle.data[: header.size]
     if verify_weights and header.weights_checksum != format.weights_checksum(data, header.weights_offset):
         raise _damaged("the checksum of its weights is wrong")
     code = np.frombuffer(data[header.code_offset : header.weights_offset], np.uint8)
@@ -39,13 +40,16 @@ def read_program(bundle: Bundle, *, verify_weights: bool = False) -> Program:
     try:
         metadata = bytes(data[format.HEADER.size : header.code_offset])
         root = generated.ProgramT.InitFromObj(generated.Program.GetRootAs(metadata))
-        return Program(
+        program = Program(
             tuple(map(_tensor, root.inputs or ())),
             tuple(map(_tensor, root.outputs or ())),
             tuple(_variant(variant, code, weights) for variant in root.variants or ()),
         )
     except (struct.error, AttributeError, LookupError, TypeError, ValueError) as error:
         raise _damaged("its metadata is malformed") from error
+    if reason := find_inconsistency(program):
+        raise _damaged(reason)
+    return program
 
 
 def _damaged(reason: str) -> BundleError:
@@ -65,6 +69,8 @@ def _checked_header(data: memoryview) -> format.Header:
         )
     if header.size > len(data):
         raise _damaged("it is cut short")
+    if not format.HEADER.size <= header.code_offset <= header.weights_offset <= header.size:
+        raise _damaged("its header is malformed")
     if header.checksum != format.checksum(data, header.weights_offset):
         raise _damaged("its checksum is wrong")
     return header
@@ -83,6 +89,8 @@ def _strings(vector: list[bytes] | None) -> tuple[str, ...]:
 
 
 def _slice(section: Array, where: Any) -> Array:
+    if where.offset + where.size > section.size:
+        raise _damaged("an executable or a weight is out of range")
     return section[where.offset : where.offset + where.size]
 
 

@@ -5,8 +5,10 @@
 //            at a time, from any thread.
 // Ownership  Inputs and outputs are the caller's. A bundle must outlive its sessions.
 // Errors     A function that can fail returns a status and, if `error` is not NULL, fills it in.
-// Options    Zero is the default of every option, and NULL stands for all defaults. Initialise the structs with `{0}`
-//            or by field name, since later versions may add fields at the end.
+// Options    Zero is the default of every option, and NULL stands for all defaults.
+// Versions   A program's source works with every later runtime, but compile it with the header of the library that it
+//            links. Structs may gain fields at the end, so initialise them with `{0}` or by field name. Enums may gain
+//            values.
 #ifndef AOTC_H
 #define AOTC_H
 
@@ -35,7 +37,7 @@ typedef enum {
 } aotc_status;
 
 typedef struct {
-  char message[512];  // UTF-8, ended by a zero; cut short if need be
+  char message[512];  // UTF-8, ended by a zero; if need be cut short, even within a character
 } aotc_error;
 
 // Every element takes whole bytes: the types of fewer than 8 bits take one.
@@ -93,7 +95,8 @@ typedef struct {
 aotc_status aotc_bundle_load(const void *data, size_t bytes, const aotc_bundle_options *options, aotc_bundle **bundle,
                              aotc_error *error);
 
-// The same for a file, which is mapped. It may be replaced or removed meanwhile, but not written to.
+// The same for a file, which is mapped. It may be replaced or removed meanwhile, but not written to. A platform without
+// files lacks this function.
 aotc_status aotc_bundle_open(const char *path, const aotc_bundle_options *options, aotc_bundle **bundle,
                              aotc_error *error);
 

@@ -61,12 +61,14 @@ aotc_status aotc_blocks_take(aotc_blocks *blocks, size_t bytes, uint8_t **data, 
   return AOTC_OK;
 }
 
-void aotc_blocks_give_back(aotc_blocks *blocks, const uint8_t *data) {
+size_t aotc_blocks_give_back(aotc_blocks *blocks, const uint8_t *data) {
   aotc_block **link = &blocks->live;
   while (*link && data_of(*link) != data) link = &(*link)->next;
-  if (!*link) return;
-  blocks->live_bytes -= (*link)->bytes;
-  push(&blocks->spare, unlink_first(link));
+  if (!*link) return 0;
+  aotc_block *block = unlink_first(link);
+  blocks->live_bytes -= block->bytes;
+  push(&blocks->spare, block);
+  return block->bytes - AOTC_ALIGNMENT;
 }
 
 void aotc_blocks_give_back_all(aotc_blocks *blocks) {

@@ -15,8 +15,8 @@ typedef struct {
 
 aotc_status aotc_blocks_take(aotc_blocks *blocks, size_t bytes, uint8_t **data, aotc_error *error);
 
-// Does nothing unless `data` is the start of a live block.
-void aotc_blocks_give_back(aotc_blocks *blocks, const uint8_t *data);
+// Returns the room that the block had. Does nothing, and returns 0, unless `data` is the start of a live block.
+size_t aotc_blocks_give_back(aotc_blocks *blocks, const uint8_t *data);
 void aotc_blocks_give_back_all(aotc_blocks *blocks);
 
 // Returns spare blocks to the allocator, keeping the newest up to `kept_bytes`.

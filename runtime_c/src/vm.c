@@ -4,6 +4,12 @@
 #include "session.h"
 #include "tensor.h"
 
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION  // Valid bytecode may loop for ever.
+bool aotc_fuzzer_allows_step(void);
+#else
+#define aotc_fuzzer_allows_step() true
+#endif
+
 static int64_t arithmetic(uint32_t opcode, int64_t left, int64_t right) {
   switch (opcode) {
     case AOTC_OP_ADD:
@@ -36,12 +42,28 @@ static aotc_status view(aotc_buffer buffer, int64_t offset, int64_t bytes, aotc_
   return AOTC_OK;
 }
 
-static aotc_status copy(const aotc_session *session, const uint32_t *operands, aotc_error *error) {
+static bool starts_in(aotc_buffer buffer, const void *memory, size_t bytes) {
+  return (uintptr_t)buffer.data - (uintptr_t)memory < bytes;
+}
+
+static bool is_read_only(const aotc_bundle *bundle, const aotc_tensor *inputs, aotc_buffer buffer) {
+  for (size_t i = 0; i < bundle->inputs.count; i++) {
+    if (starts_in(buffer, inputs[i].data, inputs[i].bytes)) return true;
+  }
+  return starts_in(buffer, bundle->pool, bundle->pool_bytes);
+}
+
+static aotc_status copy(const aotc_session *session, const uint32_t *operands, const aotc_tensor *inputs,
+                        aotc_error *error) {
   const int64_t *s = session->scalars;
   aotc_buffer target = {0}, source = {0};
   AOTC_TRY(view(session->buffers[operands[0]], s[operands[1]], s[operands[4]], &target, error));
   AOTC_TRY(view(session->buffers[operands[2]], s[operands[3]], s[operands[4]], &source, error));
-  if (target.bytes) memmove(target.data, source.data, target.bytes);
+  if (!target.bytes) return AOTC_OK;
+  if (is_read_only(session->bundle, inputs, target)) {
+    return aotc_fail(error, AOTC_RUN_FAILED, "a copy would overwrite an input or a weight");
+  }
+  memmove(target.data, source.data, target.bytes);
   return AOTC_OK;
 }
 
@@ -60,6 +82,16 @@ static aotc_status allocate(aotc_session *session, int64_t bytes, aotc_buffer *r
   }
   result->bytes = aotc_size((uint64_t)bytes);
   return aotc_blocks_take(&session->blocks, result->bytes, &result->data, error);
+}
+
+// The block may now go back to the allocator, so no register may go on naming any part of it.
+static void release(aotc_session *session, aotc_buffer *buffer) {
+  const uint8_t *block = buffer->data;
+  size_t bytes = aotc_blocks_give_back(&session->blocks, block);
+  *buffer = (aotc_buffer){NULL, 0};
+  for (size_t i = 0; i < session->bundle->buffer_registers; i++) {
+    if (starts_in(session->buffers[i], block, bytes)) session->buffers[i] = *buffer;
+  }
 }
 
 static aotc_status bind_output(aotc_session *session, const uint32_t *operands, aotc_tensor *outputs,
@@ -148,7 +180,7 @@ aotc_status aotc_vm_run(aotc_session *session, const aotc_tensor *inputs, aotc_t
   int64_t *const s = session->scalars;
   aotc_buffer *const b = session->buffers;
 
-  for (const uint32_t *pc = words;;) {
+  for (const uint32_t *pc = words; aotc_fuzzer_allows_step();) {
     uint32_t opcode = *pc++ ^ AOTC_OPCODE_FLAG;
     switch (opcode) {
       case AOTC_OP_RETURN:
@@ -207,8 +239,7 @@ aotc_status aotc_vm_run(aotc_session *session, const aotc_tensor *inputs, aotc_t
         pc += 2;
         break;
       case AOTC_OP_FREE:
-        aotc_blocks_give_back(&session->blocks, b[pc[0]].data);
-        b[*pc++] = (aotc_buffer){NULL, 0};
+        release(session, &b[*pc++]);
         break;
       case AOTC_OP_MOVE_BUFFER:
         b[pc[0]] = b[pc[1]];
@@ -219,7 +250,7 @@ aotc_status aotc_vm_run(aotc_session *session, const aotc_tensor *inputs, aotc_t
         pc += 4;
         break;
       case AOTC_OP_COPY:
-        AOTC_TRY(copy(session, pc, error));
+        AOTC_TRY(copy(session, pc, inputs, error));
         pc += 5;
         break;
       case AOTC_OP_LOAD:
@@ -238,4 +269,5 @@ aotc_status aotc_vm_run(aotc_session *session, const aotc_tensor *inputs, aotc_t
       }
     }
   }
+  return AOTC_RUN_FAILED;
 }

@@ -7,6 +7,7 @@ import pytest
 
 from aotc import dtypes
 from aotc.packaging import generate
+from aotc.packaging.bundle import Bundle
 from aotc.packaging.format import BundleError
 from aotc.packaging.program import FreeDim, Program, Quantization, TensorSpec
 from aotc.packaging.reader import open_bundle, read_program
@@ -48,6 +49,11 @@ def test_weights_are_stored_once_in_c_order():
     written = bundle(Assembler(), weights=weights)
     assert [w.tobytes() for w in read_program(written).variants[0].weights] == [w.tobytes() for w in weights]
     assert header_of(written).size - header_of(written).weights_offset == 3 * matrix.nbytes + 64
+
+
+def test_bytes_after_the_end_are_ignored():
+    padded = bytes(bundle(Assembler(), weights=(np.ones(8),)).data) + b"\xff" * 100  # as in a dump of flash
+    assert len(read_program(Bundle(memoryview(padded)), verify_weights=True).variants) == 1
 
 
 def test_damage_to_weights_is_found_on_request():

@@ -80,6 +80,22 @@ def test_a_message_keeps_its_text():
     assert failure(Session(bundle(asm))) == "{} %s ÿ -3!"
 
 
+@pytest.mark.parametrize("bind", [Op.BIND_INPUT, Op.BIND_WEIGHT])
+def test_inputs_and_weights_are_only_read(bind):
+    asm, x = Assembler(), np.int64([1, 2])
+    memory, eight = buffer(asm, bind, 0), asm.constant(8)
+    asm.emit(Op.COPY, memory, eight, memory, asm.constant(0), eight)
+    with pytest.raises(Error, match="would overwrite an input or a weight"):
+        Session(bundle(asm, [TensorSpec("x", I64, (2,))], weights=(x,))).run({"x": x})
+    assert x.tolist() == [1, 2]
+
+
+def part_of_freed(asm, block):
+    part = buffer(asm, Op.VIEW, block, asm.constant(8), asm.constant(8))
+    asm.emit(Op.FREE, block)
+    return part
+
+
 @pytest.mark.parametrize(
     ("emit", "message"),
     [
@@ -88,6 +104,7 @@ def test_a_message_keeps_its_text():
         (lambda a, b, c: a.emit(Op.COPY, b, c(9), b, c(0), c(8)), "8 bytes at offset 9"),
         (lambda a, b, c: a.emit(Op.COPY, b, c(0), b, c(-1), c(1)), "offset -1"),
         (lambda a, b, c: buffer(a, Op.VIEW, b, c(1), c(-1)), "-1 bytes"),
+        (lambda a, b, c: scalar(a, Op.LOAD, part_of_freed(a, b), c(0)), "outside a buffer of 0"),
         (lambda a, b, c: buffer(a, Op.ALLOCATE, c(-1)), "negative"),
         (lambda a, b, c: buffer(a, Op.ALLOCATE, c(2**63 - 1)), "too large"),
         (lambda a, b, c: buffer(a, Op.BIND_OUTPUT, 0, [c(-1)]), "output 'y' has size -1"),

@@ -1,34 +1,88 @@
-// Exercises the C API under sanitizers. Takes the path of a bundle that adds ROUNDS to an int32 vector.
+// Exercises the C API under sanitizers. Takes the paths of two bundles that add ROUNDS to an int32 vector: one for any
+// length, and one for FIXED_LENGTH. The linker sends the runtime's calls of the system to the __wrap_ functions.
 #define _DEFAULT_SOURCE
+#include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "../support/expect.h"
 #include "aotc.h"
 
-#define ROUNDS 5
-#define UNLUCKY 13
-#define MOST 300
-#define EXPECT(condition) \
-  ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(EXIT_FAILURE)))
+enum { ROUNDS = 5, UNLUCKY = 13, FIXED_LENGTH = 2, MOST = 300, SHARING_THREADS = 6, MANY_RUNS = 100000 };
 
-typedef struct {
-  long calls, live, limit;
-} heap;
+// ---- Resources, which are counted, and of which one request may be refused ----
+
+static atomic_long requests, refused_request = -1, held, executable_mappings;
+
+static bool is_granted(void) { return requests++ != refused_request; }
 
 static void *allocate(void *context, size_t bytes) {
-  heap *h = context;
+  (void)context;
   void *memory;
-  if (h->calls++ >= h->limit || posix_memalign(&memory, AOTC_ALIGNMENT, bytes)) return NULL;
-  h->live++;
+  if (!is_granted()) return NULL;
+  EXPECT(posix_memalign(&memory, AOTC_ALIGNMENT, bytes) == 0);
+  held++;
   return memory;
 }
 
 static void release(void *context, void *memory) {
-  ((heap *)context)->live--;
+  (void)context;
+  held--;
   free(memory);
+}
+
+static const aotc_allocator ALLOCATOR = {allocate, release, NULL};
+
+static void check_protection(int protection) {
+  EXPECT(!(protection & PROT_WRITE && protection & PROT_EXEC));
+  executable_mappings += (protection & PROT_EXEC) != 0;
+}
+
+__typeof__(mmap) __real_mmap64;
+__typeof__(mprotect) __real_mprotect;
+__typeof__(munmap) __real_munmap;
+__typeof__(pthread_create) __real_pthread_create;
+__typeof__(pthread_join) __real_pthread_join;
+
+void *__wrap_mmap64(void *address, size_t bytes, int protection, int flags, int file, off_t offset) {
+  check_protection(protection);
+  if (!is_granted()) return errno = ENOMEM, MAP_FAILED;
+  held++;
+  return __real_mmap64(address, bytes, protection, flags, file, offset);
+}
+
+int __wrap_mprotect(void *address, size_t bytes, int protection) {
+  check_protection(protection);
+  return is_granted() ? __real_mprotect(address, bytes, protection) : (errno = EACCES, -1);
+}
+
+int __wrap_munmap(void *address, size_t bytes) {
+  held--;
+  return __real_munmap(address, bytes);
+}
+
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *), void *argument) {
+  if (!is_granted()) return EAGAIN;
+  held++;
+  return __real_pthread_create(thread, attributes, start, argument);
+}
+
+int __wrap_pthread_join(pthread_t thread, void **result) {
+  held--;
+  return __real_pthread_join(thread, result);
+}
+
+// ---- Tests ----
+
+static aotc_session *new_session(const aotc_bundle *bundle, size_t threads) {
+  aotc_session *session;
+  aotc_session_options options = {.threads = threads, .allocator = &ALLOCATOR};
+  EXPECT(aotc_session_create(bundle, &options, &session, NULL) == AOTC_OK);
+  return session;
 }
 
 static aotc_status run(aotc_session *session, int count, aotc_tensor *output) {
@@ -41,112 +95,141 @@ static aotc_status run(aotc_session *session, int count, aotc_tensor *output) {
   return status;
 }
 
-static void test_each_allocation_may_fail(const char *path) {
-  aotc_status status = AOTC_OUT_OF_MEMORY;
-  for (long limit = 0; status == AOTC_OUT_OF_MEMORY; limit++) {
-    heap h = {.limit = limit};
-    aotc_allocator allocator = {allocate, release, &h};
+static aotc_status run_and_release(aotc_session *session, int count) {
+  aotc_tensor output = {0};
+  aotc_status status = run(session, count, &output);
+  EXPECT((status == AOTC_OK) == (output.data != NULL));
+  aotc_free(&ALLOCATOR, output.data);
+  return status;
+}
+
+static bool is_shortage(aotc_status status) { return status == AOTC_OUT_OF_MEMORY || status == AOTC_SYSTEM_ERROR; }
+
+// A step may fail for want of a resource. It must then succeed when it is tried again.
+#define PERSIST(step)                                              \
+  do {                                                             \
+    aotc_status status = (step);                                   \
+    failures += status != AOTC_OK;                                 \
+    EXPECT(status == AOTC_OK || (is_shortage(status) && !(step))); \
+  } while (0)
+
+static void test_each_request_may_be_refused(const char *path) {
+  long failures = 0, held_before = held;
+  do {
+    refused_request++;
+    requests = 0;
     aotc_bundle *bundle;
-    aotc_session *session = NULL;
-    aotc_tensor output = {0};
-    status = aotc_bundle_open(path, &(aotc_bundle_options){&allocator, true}, &bundle, NULL);
-    aotc_session_options options = {.threads = 2, .allocator = &allocator};
-    if (status == AOTC_OK) status = aotc_session_create(bundle, &options, &session, NULL);
-    if (status == AOTC_OK) status = run(session, 100, &output);
-    EXPECT((status == AOTC_OK) == (output.data != NULL));
+    aotc_session *session;
+    aotc_error error;
+    PERSIST(aotc_bundle_open(path, &(aotc_bundle_options){.allocator = &ALLOCATOR}, &bundle, &error));
+    aotc_session_options options = {.threads = 3, .allocator = &ALLOCATOR};
+    PERSIST(aotc_session_create(bundle, &options, &session, &error));
+    PERSIST(run_and_release(session, 20));
+    PERSIST(run_and_release(session, MOST));
     aotc_session_destroy(session);
     aotc_bundle_destroy(bundle);
-    aotc_free(&allocator, output.data);
-    EXPECT(h.live == 0);
-  }
-  EXPECT(status == AOTC_OK);
+    EXPECT(held == held_before);
+  } while (refused_request < requests);
+  EXPECT(failures == refused_request - 2);  // Each run's block is asked for again, once the spare ones are released.
+  refused_request = -1;
 }
 
 static void test_the_callers_memory(const aotc_bundle *bundle) {
   _Alignas(AOTC_ALIGNMENT) char arena[128];
-  heap h = {.limit = 100};
-  aotc_allocator allocator = {allocate, release, &h};
-  aotc_session_options options = {.threads = 3, .arena = arena, .arena_bytes = sizeof arena, .allocator = &allocator};
+  aotc_session_options options = {.threads = 3, .arena = arena, .arena_bytes = sizeof arena, .allocator = &ALLOCATOR};
   aotc_session *session;
   EXPECT(aotc_session_create(bundle, &options, &session, NULL) == AOTC_INVALID_ARGUMENT);
   options.threads = 2;
   EXPECT(aotc_session_create(bundle, &options, &session, NULL) == AOTC_OK);
 
   int32_t y[100];
-  aotc_tensor output = {.data = y, .capacity = sizeof y}, allocated = {0};
+  aotc_tensor output = {.data = y, .capacity = sizeof y};
   EXPECT(run(session, 101, &output) == AOTC_OUTPUT_TOO_SMALL && output.bytes == 404);
   EXPECT(run(session, 100, &output) == AOTC_OK);
-  long calls = h.calls, live = h.live;
+  long requests_before = requests;
   for (int count = 0; count <= 100; count++) EXPECT((run(session, count, &output) == AOTC_OK) == (count != UNLUCKY));
-  EXPECT(h.calls == calls);
-  EXPECT(run(session, UNLUCKY, &allocated) == AOTC_RUN_FAILED && !allocated.data && h.live == live);
+  EXPECT(requests == requests_before);
+  EXPECT(run_and_release(session, UNLUCKY) == AOTC_RUN_FAILED);
   aotc_session_destroy(session);
-  EXPECT(h.live == 0);
 }
 
-static void *run_own_session(void *bundle) {
-  aotc_session *session;
-  EXPECT(aotc_session_create(bundle, &(aotc_session_options){.threads = 3}, &session, NULL) == AOTC_OK);
-  for (int count = UNLUCKY + 1; count <= MOST; count++) {
-    aotc_tensor output = {0};
-    EXPECT(run(session, count, &output) == AOTC_OK);
-    aotc_free(NULL, output.data);
-    if (count % 64 == 0) usleep(5000);  // Lets the workers fall asleep.
+static void *use_own_sessions(void *bundle) {
+  for (size_t threads = 1; threads <= 3; threads++) {
+    aotc_session *session = new_session(bundle, threads);
+    for (int count = UNLUCKY; count <= MOST; count += 7) {
+      EXPECT(run_and_release(session, count) == (count == UNLUCKY ? AOTC_RUN_FAILED : AOTC_OK));
+      if (count % 16 == 0) usleep(5000);  // Lets the workers fall asleep.
+    }
+    aotc_session_destroy(session);
   }
-  aotc_session_destroy(session);
   return NULL;
 }
 
-static void test_sessions_share_a_bundle(aotc_bundle *bundle) {
-  pthread_t other;
-  EXPECT(pthread_create(&other, NULL, run_own_session, bundle) == 0);
-  run_own_session(bundle);
-  pthread_join(other, NULL);
+static void *use_session(void *session) {
+  EXPECT(run_and_release(session, MOST) == AOTC_OK);
+  return NULL;
 }
 
-static void renew_checksum(uint8_t *data, size_t end) {
-  uint32_t low = 1, high = 0;
-  for (size_t i = 12; i < end; i++) high = (high + (low = (low + data[i]) % 65521)) % 65521;
-  memcpy(data + 8, &(uint32_t){high << 16 | low}, 4);
+static void on_threads(size_t count, void *(*work)(void *), void *argument) {
+  pthread_t threads[SHARING_THREADS];
+  for (size_t i = 0; i < count; i++) EXPECT(pthread_create(&threads[i], NULL, work, argument) == 0);
+  for (size_t i = 0; i < count; i++) EXPECT(pthread_join(threads[i], NULL) == 0);
 }
 
-// Damage that gets past the checksum must still never make the loader stray.
-static void test_damaged_metadata(const char *path) {
-  static uint8_t good[1 << 16];
-  FILE *file = fopen(path, "rb");
-  size_t bytes = fread(good, 1, sizeof good, file), refusals = 0;
-  fclose(file);
-  uint64_t code_offset, weights_offset;
-  memcpy(&code_offset, good + 16, 8);
-  memcpy(&weights_offset, good + 24, 8);
-  uint8_t *data = malloc(bytes);
-  for (size_t position = 12; position < code_offset; position++) {
-    for (unsigned flip = 1; flip <= 0xff; flip = flip * 4 + 3) {
-      memcpy(data, good, bytes);
-      data[position] ^= flip;
-      renew_checksum(data, weights_offset);
-      aotc_bundle *bundle;
-      aotc_error error;
-      refusals += aotc_bundle_load(data, bytes, NULL, &bundle, &error) != AOTC_OK;
-      aotc_bundle_destroy(bundle);
+static void test_a_session_may_change_threads(const aotc_bundle *bundle) {
+  aotc_session *session = new_session(bundle, 2);
+  for (int turn = 0; turn < 4; turn++) on_threads(1, use_session, session);
+  aotc_session_destroy(session);
+}
+
+// The first fork finds the workers spinning, and the second finds them asleep.
+static void test_use_after_fork(const aotc_bundle *bundle) {
+  aotc_session *session = new_session(bundle, 3);
+  for (int pause = 0; pause <= 20000; pause += 20000) {
+    use_session(session);
+    usleep(pause);
+    pid_t child = fork();
+    use_session(session);
+    if (child == 0) {
+      aotc_session_destroy(session);
+      use_session(new_session(bundle, 2));
+      _exit(0);
     }
+    int status;
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
   }
-  EXPECT(refusals > code_offset && refusals < 4 * (code_offset - 12));
+  aotc_session_destroy(session);
+}
 
-  aotc_bundle *bundle;
-  memcpy(data, good, bytes);
-  data[weights_offset] ^= 1;
-  EXPECT(aotc_bundle_load(data, bytes, &(aotc_bundle_options){NULL, true}, &bundle, NULL) == AOTC_BAD_BUNDLE);
-  free(data);
+// After the longest input, a run asks for nothing but its output.
+static void test_memory_stays_flat(const aotc_bundle *bundle, int shortest, int longest) {
+  aotc_session *session = new_session(bundle, 1);
+  EXPECT(run_and_release(session, longest) == AOTC_OK);
+  long requests_before = requests, held_before = held;
+  for (int i = 0; i < MANY_RUNS; i++) {
+    int count = shortest + i % (longest - shortest + 1);
+    EXPECT((run_and_release(session, count) == AOTC_OK) == (count != UNLUCKY));
+  }
+  EXPECT(requests == requests_before + MANY_RUNS && held == held_before);
+  aotc_session_destroy(session);
 }
 
 int main(int argc, char **argv) {
-  aotc_bundle *bundle;
-  EXPECT(argc == 2 && aotc_bundle_open(argv[1], NULL, &bundle, NULL) == AOTC_OK);
-  test_each_allocation_may_fail(argv[1]);
+  aotc_bundle *bundle, *fixed;
+  EXPECT(argc == 3 && aotc_bundle_open(argv[1], NULL, &bundle, NULL) == AOTC_OK);
+  EXPECT(executable_mappings == 1);
+  EXPECT(aotc_bundle_open(argv[2], NULL, &fixed, NULL) == AOTC_OK);
+  test_each_request_may_be_refused(argv[1]);
   test_the_callers_memory(bundle);
-  test_sessions_share_a_bundle(bundle);
-  test_damaged_metadata(argv[1]);
+  on_threads(SHARING_THREADS, use_own_sessions, bundle);
+  test_a_session_may_change_threads(bundle);
+  if (!UNDER_TSAN) {  // It allows no new thread after a fork, and has nothing to find on one thread.
+    test_use_after_fork(bundle);
+    test_memory_stays_flat(bundle, 1, UNLUCKY + 1);
+    test_memory_stays_flat(fixed, FIXED_LENGTH, FIXED_LENGTH);
+  }
   aotc_bundle_destroy(bundle);
+  aotc_bundle_destroy(fixed);
+  EXPECT(held == 0);
   return 0;
 }

@@ -7,8 +7,7 @@
 
 #include "../../runtime_c/src/drivers/cpu.h"
 #include "../../runtime_c/src/drivers/ethos_u.h"
-
-#define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)))
+#include "../support/expect.h"
 
 static const struct {
   const char *name;
@@ -29,16 +28,16 @@ static size_t items, allocations_left = SIZE_MAX;
 // Of just this size, so that the sanitizer sees any access beyond it, and not zeroed.
 static block dirty_block(size_t bytes) {
   void *data;
-  CHECK(posix_memalign(&data, AOTC_ALIGNMENT, bytes) == 0);
+  EXPECT(posix_memalign(&data, AOTC_ALIGNMENT, bytes) == 0);
   return (block){memset(data, 0xa5, bytes), bytes};
 }
 
 static block read_file(const char *path) {
   FILE *file = fopen(path, "rb");
-  CHECK(file && fseek(file, 0, SEEK_END) == 0);
+  EXPECT(file && fseek(file, 0, SEEK_END) == 0);
   block content = dirty_block((size_t)ftell(file));
   rewind(file);
-  CHECK(fread(content.data, 1, content.bytes, file) == content.bytes && fclose(file) == 0);
+  EXPECT(fread(content.data, 1, content.bytes, file) == content.bytes && fclose(file) == 0);
   return content;
 }
 
@@ -81,17 +80,17 @@ static int32_t launch(aotc_device *device, const void *executable, uint32_t entr
   int64_t scalars[] = {(int64_t)items - 1, 3};  // For the CPU's failing kernel: where it fails, and how.
   aotc_launch call = {executable, entry, items, scratch_buffer.bytes ? 4 : 3, buffers, bytes, scalars};
   int32_t status = driver->dispatch(device, &call);
-  CHECK(status != AOTC_KERNEL_OK || !memcmp(result.data, expected.data, expected.bytes));
+  EXPECT(status != AOTC_KERNEL_OK || !memcmp(result.data, expected.data, expected.bytes));
   free(result.data);
   return status;
 }
 
 static void test_sessions_share_an_executable(const void *executable, uint32_t entry, size_t threads) {
   aotc_device devices[2];
-  for (int i = 0; i < 2; i++) CHECK(open_device(&devices[i], threads) == AOTC_OK);
+  for (int i = 0; i < 2; i++) EXPECT(open_device(&devices[i], threads) == AOTC_OK);
   for (int run = 0; run < 6; run++) {
     aotc_device *device = &devices[run % 2];
-    for (int step = 0; step < 2; step++) CHECK(launch(device, executable, entry) == AOTC_KERNEL_OK);
+    for (int step = 0; step < 2; step++) EXPECT(launch(device, executable, entry) == AOTC_KERNEL_OK);
     if (driver->end_run) driver->end_run(device);
   }
   for (int i = 0; i < 2; i++) close_device(&devices[i]);
@@ -100,10 +99,10 @@ static void test_sessions_share_an_executable(const void *executable, uint32_t e
 static void test_a_failure_is_reported_and_forgotten(const void *const executables[2], const uint32_t entries[2],
                                                      size_t threads) {
   aotc_device device;
-  CHECK(open_device(&device, threads) == AOTC_OK);
-  CHECK(launch(&device, executables[1], entries[1]) != AOTC_KERNEL_OK);
+  EXPECT(open_device(&device, threads) == AOTC_OK);
+  EXPECT(launch(&device, executables[1], entries[1]) != AOTC_KERNEL_OK);
   if (driver->end_run) driver->end_run(&device);
-  CHECK(launch(&device, executables[0], entries[0]) == AOTC_KERNEL_OK);
+  EXPECT(launch(&device, executables[0], entries[0]) == AOTC_KERNEL_OK);
   close_device(&device);
 }
 
@@ -115,17 +114,17 @@ static void test_open_without_memory(size_t threads) {
     allocations_left = allowed;
     status = open_device(&device, threads);
   }
-  CHECK(status == AOTC_OK);
+  EXPECT(status == AOTC_OK);
   close_device(&device);
   allocations_left = SIZE_MAX;
 }
 
 int main(int argc, char **argv) {
-  CHECK(argc == 6);
+  EXPECT(argc == 6);
   for (size_t i = 0; i < sizeof DRIVERS / sizeof *DRIVERS; i++) {
     if (!strcmp(DRIVERS[i].name, argv[1])) driver = DRIVERS[i].driver;
   }
-  CHECK(driver && driver->device && driver->max_threads >= 1 && driver->load && driver->unload && driver->dispatch);
+  EXPECT(driver && driver->device && driver->max_threads >= 1 && driver->load && driver->unload && driver->dispatch);
   const uint32_t entries[] = {(uint32_t)atol(argv[2]), (uint32_t)atol(argv[3])};
   items = (size_t)atol(argv[4]);
   scratch_buffer = dirty_block((size_t)atol(argv[5]));
@@ -133,13 +132,13 @@ int main(int argc, char **argv) {
 
   block images[] = {read_file("image"), read_file("failing_image")};
   const void *executables[2];
-  for (int i = 0; i < 2; i++) CHECK(driver->load(images[i].data, images[i].bytes, &executables[i], NULL) == AOTC_OK);
+  for (int i = 0; i < 2; i++) EXPECT(driver->load(images[i].data, images[i].bytes, &executables[i], NULL) == AOTC_OK);
   for (size_t threads = 1; threads <= driver->max_threads && threads <= MOST_THREADS; threads++) {
     test_sessions_share_an_executable(executables[0], entries[0], threads);
     test_a_failure_is_reported_and_forgotten(executables, entries, threads);
     test_open_without_memory(threads);
   }
-  CHECK(is_unchanged(left, "left") && is_unchanged(right, "right") && is_unchanged(images[0], "image"));
+  EXPECT(is_unchanged(left, "left") && is_unchanged(right, "right") && is_unchanged(images[0], "image"));
   for (int i = 0; i < 2; i++) {
     driver->unload(executables[i], images[i].bytes);
     free(images[i].data);

@@ -1,47 +1,35 @@
-import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import aotc
 from aotc import toolchain
 from aotc.packaging.generated.schema import ElementType
-from aotc.runtime.build import c_sources, core_sources, source_directory
+from aotc.runtime.build import c_sources, core_sources
 from aotc.runtime.library import runtime
+from tests.runtime_c.sanitizers import FLAGS, build
 from tests.support.bundles import counter
+from tests.support.onnx_models import parse
 
-FLAGS = "-std=c11", "-Wall", "-Wextra", "-Werror", "-I", source_directory() / "include"
-
-
-def sanitizing_compiler(flag, work):
-    (work / "probe.c").write_text("int main(void) { return 0; }\n")
-    for compiler in filter(shutil.which, ("gcc", "clang")):
-        steps = [compiler, flag, "probe.c", "-o", "probe"], [work / "probe"]
-        if all(subprocess.run(step, cwd=work, capture_output=True).returncode == 0 for step in steps):
-            return compiler
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no system compiler works with {flag}")
+WRAPPED = "mmap64", "mprotect", "munmap", "pthread_create", "pthread_join"
 
 
 @pytest.mark.parametrize("sanitizers", ["address,undefined", "thread"])
 def test_the_api_under_sanitizers(sanitizers, tmp_path):
-    flag = f"-fsanitize={sanitizers}"
-    compiler = sanitizing_compiler(flag, tmp_path)
-    sources = Path(__file__).with_name("api_test.c"), *c_sources()
-    command = compiler, *FLAGS, flag, "-fno-sanitize-recover=all", "-g", "-pthread", *sources, "-o", "test"
-    subprocess.run(command, cwd=tmp_path, check=True)
-    counter(5).save(tmp_path / "counter.aotc")
-    result = subprocess.run([tmp_path / "test", tmp_path / "counter.aotc"], capture_output=True, text=True, timeout=300)
+    flags = f"-DUNDER_TSAN={int(sanitizers == 'thread')}", *(f"-Wl,--wrap={name}" for name in WRAPPED)
+    program = build(tmp_path / "test", sanitizers, *flags, Path(__file__).with_name("api_test.c"), *c_sources())
+    counter(5).save(tmp_path / "free")
+    aotc.compile(parse("g (int32[2] x) => (y) { y = Add (x, w) }", {"w": np.int32(5)})).save(tmp_path / "fixed")
+    result = subprocess.run([program, "free", "fixed"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert (result.returncode, result.stderr) == (0, "")
 
 
-def test_random_files_and_allocations_under_sanitizers(tmp_path):
-    flag = "-fsanitize=address,undefined"
-    sources = Path(__file__).with_name("random_test.c"), source_directory() / "runner/npy.c", *c_sources()
-    command = *FLAGS, flag, "-fno-sanitize-recover=all", "-pthread", *sources, "-o", "test"
-    subprocess.run([sanitizing_compiler(flag, tmp_path), *command], cwd=tmp_path, check=True)
-    subprocess.run([tmp_path / "test"], check=True)
+def test_the_fixed_allocator_under_sanitizers(tmp_path):
+    sources = Path(__file__).with_name("fixed_allocator_test.c"), *c_sources()
+    subprocess.run([build(tmp_path / "test", "address,undefined", *sources)], check=True)
 
 
 def test_the_core_needs_no_operating_system(tmp_path):

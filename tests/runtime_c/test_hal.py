@@ -11,7 +11,7 @@ from aotc.dtypes import I8
 from aotc.ir import quantization
 from aotc.ir.quantization import Encoding
 from aotc.runtime.build import c_sources, source_directory
-from tests.runtime_c.test_c_runtime import FLAGS, sanitizing_compiler
+from tests.runtime_c import sanitizers
 from tests.support import bundles, integers, npu
 
 
@@ -56,12 +56,10 @@ CASES = {"cpu": cpu_case, "cpu_pool": cpu_case, "ethos_u": ethos_u_case}
 
 @pytest.fixture(scope="module")
 def suite(tmp_path_factory):
-    work, root, flag = tmp_path_factory.mktemp("hal"), source_directory(), "-fsanitize=address,undefined"
+    root = source_directory()
     sources = {*c_sources(), *root.glob("src/drivers/*.c"), *root.glob("runner/ethos_u/*.c")}
     sources |= {root / "runner/systems/posix.c", Path(__file__).with_name("hal_test.c")}
-    command = *FLAGS, flag, "-fno-sanitize-recover=all", "-pthread", *sorted(sources), "-o", "suite"
-    subprocess.run([sanitizing_compiler(flag, work), *command], cwd=work, check=True)
-    return work / "suite"
+    return sanitizers.build(tmp_path_factory.mktemp("hal") / "suite", "address,undefined", *sorted(sources))
 
 
 @pytest.mark.parametrize("driver", sorted(path.stem for path in source_directory().glob("src/drivers/*.c")))

@@ -5,8 +5,9 @@ import os
 import pytest
 
 from aotc.compiler.targets import TARGETS, runs_on
-from aotc.runtime import Session, cpu_has, host_architecture
+from aotc.runtime import cpu_has, host_architecture
 from aotc.runtime.emulation import EmulatedSession, MissingEmulatorError, find_qemu
+from tests.support.guard_pages import GuardedSession
 
 EMULATED = [name for name, target in TARGETS.items() if target.emulator and not target.accelerator]
 
@@ -26,9 +27,9 @@ def emulated(bundle, name, seed=0):
 
 
 def run_on(name, bundle, inputs):
-    """The outputs of a bundle that was compiled for this target: natively if possible, else under QEMU."""
+    """The outputs of a bundle that was compiled for this target: here between guard pages, else under QEMU."""
     is_native = runs_on(TARGETS[name], host_architecture(), cpu_has)
-    session = Session(bundle) if is_native else emulated(bundle, name)
+    session = GuardedSession(bundle, threads=2, at_end=True) if is_native else emulated(bundle, name)
     outputs = session.run(inputs)
     assert session.target == name
     return outputs

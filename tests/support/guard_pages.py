@@ -1,44 +1,43 @@
-"""Arrays that touch a page which cannot be read or written, so that a stray access crashes."""
+"""Sessions in which a kernel's access beyond any of its buffers crashes. guard_pages.c says how."""
 
 import ctypes
-import mmap
+import functools
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
+from aotc import toolchain
 from aotc.runtime import Session
-
-_mprotect = ctypes.CDLL(None).mprotect
-_mprotect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+from aotc.runtime.build import link_shared, source_directory
 
 
-def guarded(array, *, at_end, writable=False):
-    """A copy of `array` that ends where a guard page starts, or starts where one ends."""
-    room = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, room + 2 * mmap.PAGESIZE), np.uint8)
-    start = mmap.PAGESIZE + (room - array.nbytes if at_end else 0)
-    copy = np.ndarray(array.shape, array.dtype, memory, start)
-    copy[...] = array
-    access = mmap.PROT_READ | (mmap.PROT_WRITE if writable else 0)
-    assert _mprotect(memory.ctypes.data, memory.size, 0) == 0
-    assert _mprotect(memory.ctypes.data + mmap.PAGESIZE, room, access) == 0
-    return copy
+@functools.cache
+def _guard_session():
+    with tempfile.TemporaryDirectory() as work:
+        source, compiled = Path(__file__).with_suffix(".c"), Path(work, "guard_pages.o")
+        toolchain.cc("-O2", "-g0", "-fPIC", "-I", source_directory() / "include", "-c", source, "-o", compiled)
+        function = ctypes.CDLL(link_shared([compiled], compiled.with_suffix(".so"))).guard_session
+    function.argtypes = ctypes.c_void_p, ctypes.c_bool
+    return function
 
 
 class GuardedSession(Session):
-    """Guards the inputs, and the outputs of fixed shape. Those start as all ones, a NaN, to show unwritten elements."""
+    """A guard page follows each input, output, weight, temporary and scratch if `at_end`, and else precedes it.
+
+    Inputs must stay as they were. Outputs of fixed shape start as all ones, a NaN, to show unwritten elements.
+    """
 
     def __init__(self, bundle, *, threads, at_end):
         super().__init__(bundle, threads=threads)
-        self._at_end = at_end
+        _guard_session()(int(self._ffi.cast("uintptr_t", self._handle)), at_end)
 
     def run(self, inputs):
-        return super().run({name: guarded(array, at_end=self._at_end) for name, array in inputs.items()})
-
-    def _bind_outputs(self, *arguments):
-        results = super()._bind_outputs(*arguments)
-        for place, (result, tensor) in enumerate(zip(results, self._output_structs, strict=True)):
-            if result is not None:
-                result.reshape(-1).view(np.uint8).fill(0xFF)
-                results[place] = guarded(result, at_end=self._at_end, writable=True)
-                tensor.data = self._ffi.from_buffer(results[place])
-        return results
+        fixed = (spec for spec in self.outputs if all(isinstance(dim, int) for dim in spec.shape))
+        out = {spec.name: np.empty(spec.shape, spec.dtype) for spec in fixed}
+        for array in out.values():
+            array.reshape(-1).view(np.uint8).fill(0xFF)
+        before = [np.asarray(array).tobytes() for array in inputs.values()]
+        outputs = super().run(inputs, out)
+        assert [np.asarray(array).tobytes() for array in inputs.values()] == before
+        return outputs

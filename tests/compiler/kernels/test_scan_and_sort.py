@@ -6,10 +6,19 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import aotc
+from tests.support.guard_pages import GuardedSession
 from tests.support.onnx_cases import Cases
-from tests.support.onnx_models import assert_same, compiled
+from tests.support.onnx_models import assert_same
 
 SHAPES = [(1, 1), (1, 2), (3, 7), (2, 16), (5, 17), (300, 33), (1, 1009), (0, 4)]
+
+
+def compiled(model):
+    """Each run is made with guard pages before the buffers, and again with them after."""
+    bundle = aotc.compile(model)
+    before, after = (GuardedSession(bundle, threads=2, at_end=at_end) for at_end in (False, True))
+    return lambda inputs: before.run(inputs) and after.run(inputs)
 
 
 def keys(shape, dtype):

@@ -8,7 +8,7 @@ from tests.support.sweeps import convolve, random_window, windows
 
 
 def channels_last(sweep, channels, sizes):
-    """An image that lies in memory as the generator reads it, so that it reads the guarded input itself."""
+    """An image that lies in memory as the generator reads it."""
     order = [0, len(sizes) + 1, *range(1, len(sizes) + 1)]
     return sweep.add("Transpose", lambda x: x.transpose(order), sweep.input(2, *sizes, channels), perm=order)
 

@@ -1,0 +1,27 @@
+"""Damage that gets past the checksum still gives a message, never a traceback."""
+
+import os
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from aotc.cli.main import commands
+from aotc.packaging import format
+from tests.support.bundles import counter, header_of
+
+FLIPS = (1, 4, 0x80, 0xFF) if os.environ.get("AOTC_FULL_TESTS") == "1" else (0x84,)
+
+
+def test_inspect_survives_any_changed_byte():
+    good, statuses = counter(1), set()
+    header = header_of(good)
+    for position in range(12, header.code_offset):
+        for flip in FLIPS:
+            data = memoryview(bytearray(good.data))
+            data[position] ^= flip
+            data[8:12] = format.checksum(data, header.weights_offset).to_bytes(4, "little")
+            Path("damaged.aotc").write_bytes(data)
+            result = CliRunner().invoke(commands, ["inspect", "damaged.aotc", "--bytecode"], catch_exceptions=False)
+            assert result.exit_code == 0 or "the bundle is damaged" in result.output, (position, flip, result.output)
+            statuses.add(result.exit_code)
+    assert statuses == {0, 1}
