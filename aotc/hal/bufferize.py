@@ -117,9 +117,7 @@ class _Lowering:
             case dialects.Constant():
                 self._buffers[op.results[0]] = _declare(buffers.Constant, **_attributes(op))
             case dialects.Dispatch():
-                inputs = list(op.operands)[1:] if operations.attribute(op, "in_place") else op.operands
-                passed = [self._buffer(each) for each in (*inputs, *op.results)]
-                operations.create(buffers.Dispatch, (), passed, **_attributes(op, without=("in_place", "overwritable")))
+                self._lower_dispatch(op)
             case dialects.Read() | dialects.Bind() | dialects.Seed() | dialects.Check():
                 operations.create(op.name, (), [self._buffer(each) for each in op.operands], **_attributes(op))
                 if "symbol" in op.attributes:
@@ -130,6 +128,16 @@ class _Lowering:
                 self._lower_loop(op, known)
             case _:
                 raise InternalError(f"{op.name} of the nodes {operations.node_names(op)} was left in the host program")
+
+    def _lower_dispatch(self, op: ir.OpView) -> None:
+        inputs, settings = list(op.operands), _attributes(op, without=("in_place", "overwritable"))
+        if operations.attribute(op, "in_place"):
+            before = ownership.root(inputs.pop(0))
+            if not isinstance(before.owner, dialects.Empty):
+                settings["in_place"] = True
+        if len(op.results) > 1:
+            settings["writes"] = len(op.results)
+        operations.create(buffers.Dispatch, (), [self._buffer(each) for each in (*inputs, *op.results)], **settings)
 
     def _lower_if(self, op: ir.OpView, known: set[Dim]) -> None:
         symbols = _fresh_symbols(op.results, known)

@@ -73,7 +73,10 @@ class Move(Buffer.Operation, name="move"):
 
 
 class Dispatch(Buffer.Operation, name="dispatch"):
-    """Runs a kernel that writes the last of its buffers. It may have the attributes `flops` and `bytes`."""
+    """Runs a kernel that writes the last of its buffers, or the last `writes` of them.
+
+    It may have the attributes `flops` and `bytes`, and has `in_place` if it needs what its result held before.
+    """
 
     buffers: Sequence[Value]
     kernel: ir.StringAttr

@@ -55,6 +55,10 @@ class Dispatch:
     nodes: tuple[str, ...] = ()
     flops: int = 0
     bytes_moved: int = 0
+    results: int = 1
+    """How many of its last buffers it writes."""
+    in_place: bool = False
+    """Whether it also needs what they held."""
 
 
 @dataclass(frozen=True, eq=False)

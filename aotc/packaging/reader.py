@@ -110,6 +110,19 @@ def _executable(executable: Any, code: Array) -> Executable:
     return Executable(executable.device.decode(), image, _integers(executable.entries), estimates)
 
 
+def _dispatch(dispatch: Any) -> Dispatch:
+    return Dispatch(
+        name=dispatch.name.decode(),
+        executable=dispatch.executable,
+        entry=dispatch.entry,
+        nodes=_strings(dispatch.nodes),
+        flops=dispatch.flops,
+        bytes_moved=dispatch.bytesMoved,
+        results=dispatch.results,
+        in_place=dispatch.inPlace,
+    )
+
+
 def _variant(variant: Any, code: Array, weights: Array) -> Variant:
     return Variant(
         target=variant.target.decode(),
@@ -126,10 +139,7 @@ def _variant(variant: Any, code: Array, weights: Array) -> Variant:
         arena_bytes=variant.arenaBytes,
         scratch_bytes=variant.scratchBytes,
         executables=tuple(_executable(each, code) for each in variant.executables or ()),
-        dispatches=tuple(
-            Dispatch(each.name.decode(), each.executable, each.entry, _strings(each.nodes), each.flops, each.bytesMoved)
-            for each in variant.dispatches or ()
-        ),
+        dispatches=tuple(map(_dispatch, variant.dispatches or ())),
         weights=tuple(_slice(weights, where) for where in variant.weights or ()),
         fallbacks={each.node.decode(): each.reason.decode() for each in variant.fallbacks or ()},
         flush_denormals=variant.flushDenormals,

@@ -135,4 +135,6 @@ def _dispatch(dispatch: Dispatch) -> Any:
         nodes=dispatch.nodes,
         flops=dispatch.flops,
         bytesMoved=dispatch.bytes_moved,
+        results=dispatch.results,
+        inPlace=dispatch.in_place,
     )

@@ -28,6 +28,8 @@ from aotc.vm.interface import describe_interface, read_input_sizes
 from aotc.vm.registers import VirtualCode
 from aotc.vm.values import Values
 
+_DISPATCH_FIELDS = {"flops": "flops", "bytes": "bytes_moved", "writes": "results", "in_place": "in_place"}
+
 
 @dataclass(frozen=True, eq=False)
 class HostCode:
@@ -133,8 +135,8 @@ class _Encoder:
         items, *scalars = self.values.dims((dim_attribute(op, "items"), *dims_attribute(op, "scalars")))
         self.code.emit(Op.DISPATCH, len(self.dispatches), items, passed, scalars)
         kernel, nodes = attribute(op, "kernel"), tuple(operations.node_names(op))
-        flops, moved = (attribute(op, name) if name in op.attributes else 0 for name in ("flops", "bytes"))
-        self.dispatches.append(Dispatch(kernel, *self._places[kernel], nodes, flops, moved))
+        known = {field: attribute(op, name) for name, field in _DISPATCH_FIELDS.items() if name in op.attributes}
+        self.dispatches.append(Dispatch(kernel, *self._places[kernel], nodes, **known))
 
     def _symbol_value(self, op: ir.OpView) -> Scalar:
         if isinstance(op, dialects.Bind):

@@ -830,7 +830,21 @@ class Dispatch(object):
             return self._tab.Get(flatbuffers.number_types.Uint64Flags, o + self._tab.Pos)
         return 0
 
-def DispatchStart(builder): builder.StartObject(6)
+    # Dispatch
+    def Results(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint32Flags, o + self._tab.Pos)
+        return 1
+
+    # Dispatch
+    def InPlace(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
+        return False
+
+def DispatchStart(builder): builder.StartObject(8)
 def DispatchAddName(builder, name): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
 def DispatchAddExecutable(builder, executable): builder.PrependUint32Slot(1, executable, 0)
 def DispatchAddEntry(builder, entry): builder.PrependUint32Slot(2, entry, 0)
@@ -838,6 +852,8 @@ def DispatchAddNodes(builder, nodes): builder.PrependUOffsetTRelativeSlot(3, fla
 def DispatchStartNodesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def DispatchAddFlops(builder, flops): builder.PrependUint64Slot(4, flops, 0)
 def DispatchAddBytesMoved(builder, bytesMoved): builder.PrependUint64Slot(5, bytesMoved, 0)
+def DispatchAddResults(builder, results): builder.PrependUint32Slot(6, results, 1)
+def DispatchAddInPlace(builder, inPlace): builder.PrependBoolSlot(7, inPlace, 0)
 def DispatchEnd(builder): return builder.EndObject()
 
 try:
@@ -855,6 +871,8 @@ class DispatchT(object):
         self.nodes = None  # type: List[str]
         self.flops = 0  # type: int
         self.bytesMoved = 0  # type: int
+        self.results = 1  # type: int
+        self.inPlace = False  # type: bool
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -881,6 +899,8 @@ class DispatchT(object):
                 self.nodes.append(dispatch.Nodes(i))
         self.flops = dispatch.Flops()
         self.bytesMoved = dispatch.BytesMoved()
+        self.results = dispatch.Results()
+        self.inPlace = dispatch.InPlace()
 
     # DispatchT
     def Pack(self, builder):
@@ -903,6 +923,8 @@ class DispatchT(object):
             DispatchAddNodes(builder, nodes)
         DispatchAddFlops(builder, self.flops)
         DispatchAddBytesMoved(builder, self.bytesMoved)
+        DispatchAddResults(builder, self.results)
+        DispatchAddInPlace(builder, self.inPlace)
         dispatch = DispatchEnd(builder)
         return dispatch
 
