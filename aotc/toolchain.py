@@ -1,4 +1,8 @@
-"""Runs clang and lld from the ziglang package, so that no system compiler is needed."""
+"""Runs clang and lld from the ziglang package, so that no system compiler is needed.
+
+LLVM takes each `%` in an output's path, even in its directories, for a place to put a random letter. So give every
+tool its output's directory as `cwd`: paths inside that are passed as relative ones.
+"""
 
 import contextlib
 import functools
@@ -6,13 +10,14 @@ import importlib.util
 import os
 import signal
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from aotc.cache import cache_directory
 from aotc.errors import Error
-from aotc.files import StrPath, scratch_directory
+from aotc.files import StrPath
 
 # clang takes search paths and options from these, and zig a C library; a build must not depend on the user's shell.
 _IGNORED_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS", "LIBRARY_PATH", "ZIG_LIBC", "ZIG_LIB_DIR")
@@ -35,9 +40,9 @@ def job_pool() -> Iterator[ThreadPoolExecutor]:
 
 def cc(*arguments: StrPath, cwd: StrPath | None = None) -> str:
     """Runs clang and returns what it printed."""
-    if "-c" in arguments or "-S" in arguments:
-        return _run_zig("cc", arguments, cwd)
     cache = cache_directory() / "zig"  # To link, zig builds a C library, which is worth keeping.
+    if "-c" in arguments or "-S" in arguments or "%" in str(cache):
+        return _run_zig("cc", arguments, cwd)
     try:
         return _run_with_cache("cc", arguments, cwd, cache)
     except ToolchainError as error:
@@ -74,15 +79,15 @@ def _zig_path() -> Path:
 
 def _run_zig(tool: str, arguments: tuple[StrPath, ...], cwd: StrPath | None) -> str:
     """zig would keep a copy of every object for ever, and trust it, so its cache lasts for one run."""
-    with scratch_directory() as cache:
-        return _run_with_cache(tool, arguments, cwd, cache)
+    with tempfile.TemporaryDirectory(prefix="aotc-", dir=cwd) as cache:
+        return _run_with_cache(tool, arguments, cwd, Path(cache).absolute())
 
 
 def _run_with_cache(tool: str, arguments: tuple[StrPath, ...], cwd: StrPath | None, cache: Path) -> str:
     environment = {name: value for name, value in os.environ.items() if name not in _IGNORED_VARIABLES}
     try:
         result = subprocess.run(
-            [_zig_path(), tool, *arguments],
+            [_zig_path(), tool, *(_shortened(each, cwd) for each in arguments)],
             cwd=cwd,
             env=environment | dict.fromkeys(_CACHE_VARIABLES, str(cache)),
             stdin=subprocess.DEVNULL,
@@ -95,6 +100,11 @@ def _run_with_cache(tool: str, arguments: tuple[StrPath, ...], cwd: StrPath | No
     if result.returncode != 0:
         raise ToolchainError(f"zig {tool} {_ending(result.returncode)}\n{result.stderr[:4000]}".strip())
     return result.stdout
+
+
+def _shortened(argument: StrPath, cwd: StrPath | None) -> StrPath:
+    is_inside = cwd is not None and isinstance(argument, Path) and argument.is_relative_to(cwd)
+    return os.path.relpath(argument, cwd) if is_inside else argument
 
 
 def _ending(status: int) -> str:

@@ -61,7 +61,7 @@ def write_lib(model: Model, folder: Path) -> list[Path]:
     header.write_text(print_header(model, [declaration], has_runtime=True), encoding="utf-8")
     shutil.copyfile(source_directory() / "include/aotc.h", runtime_header)
     shutil.copyfile(cross.runtime_library(model.target, Libc.GLIBC), library)
-    toolchain.ar("qsD", library, *_model_objects(model, Libc.GLIBC, folder))
+    toolchain.ar("qsD", library, *_model_objects(model, Libc.GLIBC, folder), cwd=folder)
     return [header, runtime_header, library]
 
 

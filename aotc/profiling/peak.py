@@ -36,7 +36,7 @@ def _library(target: Target, chains: int) -> Path:
     flags = (f"-mcpu={target.cpu}", f"-DVECTOR_BYTES={target.vector_bytes}", f"-DCHAINS={chains}")
 
     def build(work: Path) -> Path:
-        toolchain.cc("-O2", "-g0", "-fPIC", "-fno-sanitize=undefined", *flags, "-c", source, "-o", work / "peak.o")
+        toolchain.cc("-O2", "-g0", "-fPIC", "-fno-sanitize=undefined", *flags, "-c", source, "-o", "peak.o", cwd=work)
         return link_shared([work / "peak.o"], work / "peak.so")
 
     return cached("peak.so", (sys.platform, flags, source.read_bytes()), build)

@@ -55,7 +55,7 @@ def _headers() -> list[Path]:
 def _build_library(work: Path) -> Path:
     def compile_one(source: Path) -> Path:
         result = work / f"{source.stem}.o"
-        toolchain.cc(*_FLAGS, "-I", source_directory() / "include", "-c", source, "-o", result)
+        toolchain.cc(*_FLAGS, "-I", source_directory() / "include", "-c", source, "-o", result, cwd=work)
         return result
 
     with toolchain.job_pool() as pool:
@@ -65,9 +65,9 @@ def _build_library(work: Path) -> Path:
 
 def link_shared(objects: list[Path], library: Path) -> Path:
     if sys.platform == "darwin":
-        toolchain.cc("-shared", *objects, "-o", library)
+        toolchain.cc("-shared", *objects, "-o", library, cwd=library.parent)
     else:  # The process already has a C library; `zig cc` would spend seconds building stubs of one.
-        toolchain.ld("-shared", "-Bsymbolic", *objects, "-o", library)
+        toolchain.ld("-shared", "-Bsymbolic", *objects, "-o", library, cwd=library.parent)
     return library
 
 

@@ -45,7 +45,7 @@ def compile_objects(sources: Sequence[Path], target: Target, libc: Libc, folder:
 
     def compile_one(source: Path) -> Path:
         result = folder / f"{source.parent.name}_{source.stem}.o"
-        toolchain.cc(*_FLAGS, *flags, "-I", source_directory() / "include", "-c", source, "-o", result)
+        toolchain.cc(*_FLAGS, *flags, "-I", source_directory() / "include", "-c", source, "-o", result, cwd=folder)
         return result
 
     with toolchain.job_pool() as pool:
@@ -83,7 +83,7 @@ def link_program(objects: Sequence[StrPath], target: Target, libc: Libc, output:
         layout.write_text("".join(f"{name} = {value:#x};\n" for name, value in addresses.items()) + script)
         options += ["-T", layout]
     libraries = runner_library(target, libc), runtime_library(target, libc)
-    toolchain.cc(*_machine(_link_target(target), libc), *options, *objects, *libraries, "-o", output)
+    toolchain.cc(*_machine(_link_target(target), libc), *options, *objects, *libraries, "-o", output, cwd=output.parent)
     return output
 
 
@@ -117,7 +117,7 @@ def _link_target(target: Target) -> Target:
 
 def _library(name: str, sources: Sequence[Path], target: Target, libc: Libc) -> Path:
     def build(work: Path) -> Path:
-        toolchain.ar("rcsD", work / name, *compile_objects(sources, target, libc, work))
+        toolchain.ar("rcsD", work / name, *compile_objects(sources, target, libc, work), cwd=work)
         return work / name
 
     return _cached(name, target, libc, build)

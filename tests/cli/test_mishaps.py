@@ -23,7 +23,6 @@ from aotc.runtime import Session
 
 AOTC = sys.executable, "-m", "aotc"
 COMPILE = "compile", "model.onnx", "-o", "double.aotc"
-full = pytest.mark.skipif(not os.environ.get("AOTC_FULL_TESTS"), reason="set AOTC_FULL_TESTS=1 for whole processes")
 
 
 @pytest.fixture(autouse=True)
@@ -169,9 +168,9 @@ def test_a_full_disk_under_standard_output():
     assert process.returncode == 1
 
 
-@full
+@pytest.mark.skipif(not os.environ.get("AOTC_FULL_TESTS"), reason="set AOTC_FULL_TESTS=1 for a cold cache")
 def test_ctrl_c_while_the_cache_fills_and_then_two_compiles_at_once(work, scratch, monkeypatch):
-    cache = work / "cache"
+    cache = work / "50% of a 缓存"
     monkeypatch.setenv("AOTC_CACHE_DIR", str(cache))
     with start(*COMPILE) as process:
         while process.poll() is None and not any(scratch.iterdir()):

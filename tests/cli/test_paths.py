@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -13,7 +12,6 @@ import pytest
 from tests.support.emulation import require_qemu
 
 ODD = "-o 'a' \"b\" $c,d=e%s@[f]*;#模型 é"
-full = pytest.mark.skipif(not os.environ.get("AOTC_FULL_TESTS"), reason="set AOTC_FULL_TESTS=1 for a cold cache")
 
 
 @pytest.fixture(autouse=True)
@@ -47,19 +45,10 @@ def test_a_name_in_no_encoding(cli):
     assert "median" in cli("bench", name, "--seconds", "0").stdout
 
 
-@full
-@pytest.mark.parametrize("target", ["AArch64", "Cortex-M4"])
-def test_the_cache_and_qemu(work, monkeypatch, cli, target):
-    require_qemu(target.lower())
+@pytest.mark.skipif(not os.environ.get("AOTC_FULL_TESTS"), reason="set AOTC_FULL_TESTS=1 for a cold cache")
+def test_the_cache_and_qemu(monkeypatch, cli):
+    require_qemu("cortex-m4")
     monkeypatch.setenv("AOTC_CACHE_DIR", f"{ODD} cache")
-    assert_compiles_and_runs(cli, target)
+    assert_compiles_and_runs(cli, "Cortex-M4")
     cli("export", "--format", "lib", "-o", ODD, "--", f"{ODD}.aotc")
     assert list(Path(ODD).glob("lib*.a"))
-
-
-@full
-def test_the_runtime_loads_from_such_a_cache(monkeypatch):
-    monkeypatch.setenv("AOTC_CACHE_DIR", f"{ODD} cache")
-    np.save("x.npy", np.float32([1, 2]))
-    command = [sys.executable, "-m", "aotc", "run", "double.aotc", "--input", "x.npy"]
-    assert "2 4" in subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -109,8 +109,8 @@ def softmax(node: Node, x: Tensor) -> Tensor:
 def quantized_softmax(node: Node, x: Tensor) -> Tensor:
     """The exponential is a table of the distance from the row's peak, and each row takes one division."""
     step = byte_encoding(node.input(0)).scale * node.option("beta")
-    if not step >= 0:
-        raise UnsupportedError("a quantized softmax must not have a negative 'beta'")
+    if not 0 <= step < np.inf:
+        raise UnsupportedError("a quantized softmax must not have a negative or infinite 'beta'")
     table = graph.constant(np.rint(np.exp(-step * np.arange(256)) * 2**_EXP_BITS), dtypes.I32)
     peaks = graph.reduce("max", x, _last_axis(x))
 
