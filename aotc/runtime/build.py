@@ -39,17 +39,17 @@ def built_runtime() -> tuple[Path, Path]:
     if sys.platform == "win32":
         raise Error("aotc runs models on Linux and macOS; on Windows, use WSL")
     machine = sys.platform, platform.machine(), platform.libc_ver(), _cffi_backend.__version__
-    sources = [Path(__file__), *_headers(), _binding(), *sorted((source_directory() / "src").rglob("*.[ch]"))]
+    sources = [Path(__file__), *_headers(), *_bindings(), *sorted((source_directory() / "src").rglob("*.[ch]"))]
     recipe = machine, [path.read_bytes() for path in sources]
     return cached("libaotc.so", recipe, _build_library), cached("bindings.py", recipe, _build_bindings)
 
 
-def _binding() -> Path:
-    return source_directory() / "python/binding.c"
+def _bindings() -> list[Path]:
+    return [source_directory() / "python" / name for name in ("binding.c", "shortcut.c")]
 
 
 def _headers() -> list[Path]:
-    return [source_directory() / "include/aotc.h", _binding().with_suffix(".h")]
+    return [source_directory() / "include/aotc.h", source_directory() / "python/binding.h"]
 
 
 def _build_library(work: Path) -> Path:
@@ -59,7 +59,7 @@ def _build_library(work: Path) -> Path:
         return result
 
     with toolchain.job_pool() as pool:
-        objects = list(pool.map(compile_one, [*c_sources(), _binding()]))
+        objects = list(pool.map(compile_one, [*c_sources(), *_bindings()]))
     return link_shared(objects, work / "libaotc.so")
 
 

@@ -9,26 +9,23 @@ from aotc import dtypes
 from aotc.dtypes import Array, DType
 from aotc.packaging import format
 from aotc.packaging.program import TensorSpec
-from aotc.runtime.library import RunError
+from aotc.runtime.library import RunError, runtime
 
 _F4E2M1_MAX = 6.0
 
 
 class InputSlot:
-    """An input's `aotc_tensor`, and the shape that it describes now."""
+    """An input's `aotc_tensor`."""
 
     def __init__(self, spec: TensorSpec, tensor: Any) -> None:
         self.name, self.dtype, self.tensor = spec.name, spec.dtype, tensor
-        self.shape: tuple[int, ...] | None = None
         tensor.type = format.TYPE_CODES[spec.dtype]
 
-    def adapt(self, value: object) -> Array:
+    def bind(self, value: object) -> Array:
         """Converts the value, and makes the tensor describe the result."""
         array, tensor = as_input(self.name, value, self.dtype), self.tensor
-        if array.shape != self.shape:
-            self.shape = None  # In case of an interrupt half way.
-            tensor.rank, tensor.shape, tensor.bytes = array.ndim, array.shape[: format.MAX_RANK], array.nbytes
-            self.shape = array.shape
+        tensor.rank, tensor.shape, tensor.bytes = array.ndim, array.shape[: format.MAX_RANK], array.nbytes
+        tensor.data = runtime().ffi.from_buffer(array)
         return array
 
 

@@ -25,15 +25,17 @@ class OutputSlot:
         self.allocate: Callable[[], Array] | None = None
         shape = tuple(dim for dim in spec.shape if isinstance(dim, int))
         if len(shape) == len(spec.shape):
-            tensor.capacity = size = math.prod(shape) * spec.dtype.itemsize
+            size = math.prod(shape) * spec.dtype.itemsize
             self.allocate = (
                 functools.partial(np.empty, shape, spec.dtype)
                 if size < _WORTH_ALIGNING
                 else functools.partial(_aligned, shape, spec.dtype, size)
             )
 
-    def offer(self, array: Array | None) -> Array | None:
-        """Gives the run an array for an output of free shape, or has it allocate one."""
+    def bind(self, array: Array | None) -> Array | None:
+        """Gives the run the caller's array or a new one. For a free shape and no array, the run allocates."""
+        if array is None and self.allocate:
+            array = self.allocate()
         if array is None:
             self.tensor.data = self._ffi.NULL
         else:

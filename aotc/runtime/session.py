@@ -19,8 +19,7 @@ from aotc.runtime.cpus import available_cpus
 from aotc.runtime.inputs import InputSlot, name_error
 from aotc.runtime.library import RunError, runtime
 from aotc.runtime.outputs import OutputSlot, check_out
-
-_NDARRAY = np.ndarray
+from aotc.runtime.shortcut import new_shortcut
 
 
 class Session:
@@ -54,7 +53,7 @@ class Session:
         self._free_slots = [slot for slot in self._output_slots if slot.allocate is None]
         self._input_names = {spec.name for spec in self.inputs}
         self._output_specs = {spec.name: spec for spec in self.outputs}
-        self._run_call, self._from_buffer = lib.aotc_run_call, ffi.from_buffer
+        self._shortcut = new_shortcut(self._call, self._input_slots, self._output_slots)
         self._lock = threading.Lock()
         with _registry_lock:
             _sessions.add(self)
@@ -64,42 +63,29 @@ class Session:
 
         `out` may give, by name, arrays to fill and return in place of new ones.
         """
-        # A tiny model runs in microseconds, so the common path calls no Python function.
-        if type(inputs) is not dict or len(inputs) != len(self._input_slots):
-            self._check_names(inputs)
-        from_buffer = self._from_buffer
         with self._lock:
-            arrays = []  # The structs only borrow these.
-            for source in self._input_slots:
-                array: Any = inputs.get(source.name)
-                if not (
-                    type(array) is _NDARRAY
-                    and array.dtype is source.dtype
-                    and array.shape == source.shape
-                    and array.flags.carray
-                ):
-                    self._check_names(inputs)
-                    array = source.adapt(array)
-                source.tensor.data = from_buffer(array)
-                arrays.append(array)
-            if out is not None:
-                check_out(out, self._output_specs, arrays)
-            results: dict[str, Any] = {}
-            for slot in self._output_slots:
-                if slot.allocate is None:
-                    results[slot.name] = slot.offer(out.get(slot.name) if out else None)
-                else:
-                    results[slot.name] = array = out[slot.name] if out and slot.name in out else slot.allocate()
-                    slot.tensor.data = from_buffer(array)
-            if status := self._run_call(self._call):
-                raise runtime().exception(status, self._call.error)
+            result = self._shortcut(inputs) if out is None else None
+            if result is None:
+                return self._run(inputs, out)
+            if isinstance(result, int):
+                raise runtime().exception(result, self._call.error)
+            return result
+
+    def _run(self, inputs: Mapping[str, object], out: Mapping[str, Array] | None) -> dict[str, Array]:
+        self._check_names(inputs)
+        arrays = [slot.bind(inputs[slot.name]) for slot in self._input_slots]  # The structs only borrow these.
+        if out is not None:
+            check_out(out, self._output_specs, arrays)
+        results: dict[str, Any] = {slot.name: slot.bind((out or {}).get(slot.name)) for slot in self._output_slots}
+        if status := self._lib.aotc_run_call(self._call):
+            raise runtime().exception(status, self._call.error)
+        for slot in self._free_slots:
+            if results[slot.name] is None:
+                results[slot.name] = slot.adopt()
+        if out:  # Only now, so that a refusal leaks nothing that the run allocated.
             for slot in self._free_slots:
-                if results[slot.name] is None:
-                    results[slot.name] = slot.adopt()
-            if out:  # Only now, so that a refusal leaks nothing that the run allocated.
-                for slot in self._free_slots:
-                    slot.check_shape(results[slot.name])
-            return results
+                slot.check_shape(results[slot.name])
+        return results
 
     def _options(self, seed: int) -> dict[str, Any]:
         """The fields of `aotc_session_options`."""

@@ -14,6 +14,8 @@ typedef struct {
 
 int aotc_run_call(aotc_call *call);
 
+#define AOTC_SHORTCUT_INPUTS 16  // The most that shortcut.c takes.
+
 typedef struct {
   uint64_t dispatch, start, end;  // The times are nanoseconds of a monotonic clock.
 } aotc_span;
