@@ -23,7 +23,7 @@ def byte_operand(factor: Expr) -> Operand | None:
 
 
 def choose_dot_product(contraction: Contraction, target: Target) -> str | None:
-    """The first of the target's instructions that is exact for these weights, whatever the sign of the left factor."""
+    """The first of the target's instructions that is exact for these operands."""
     left, right = byte_operand(contraction.left), byte_operand(contraction.right)
     inner = contraction.reduction.indices[-1]
     if left is None or right is None or right.load.dtype != dtypes.I8 or right.guards:
@@ -36,7 +36,7 @@ def choose_dot_product(contraction: Contraction, target: Target) -> str | None:
     largest = 128 if weights is None else int(np.abs(np.array([weights.min(), weights.max()], int)).max())
     for name in target.dot_products:
         dot = DOT_PRODUCTS[name]
-        is_exact = dot.largest_pair is None or 2 * largest <= dot.largest_pair
+        is_exact = left.load.dtype in dot.left_types and (dot.largest_pair is None or 2 * largest <= dot.largest_pair)
         if is_exact and (dot.group <= _LARGEST_PADDED_GROUP or inner.extent % dot.group == 0):
             return name
     return None

@@ -27,6 +27,7 @@ from aotc.compiler.graph.record_encodings import record_encodings
 from aotc.compiler.graph.remove_copies import remove_copies
 from aotc.compiler.graph.remove_dead_code import remove_dead_code
 from aotc.compiler.graph.shift_weights import shift_weights
+from aotc.compiler.graph.shorten_additions import shorten_additions
 from aotc.compiler.graph.simplify import simplify
 from aotc.compiler.graph.sink_dequantize import sink_dequantize
 from aotc.compiler.graph.split_reductions import split_reductions
@@ -88,12 +89,15 @@ def device_phases(
         "integers": (
             shift_weights,
             spread_dequantize,
+            aimed(match_signedness),
+            remove_dead_code,
             aimed(lower_quantization),
+            shorten_additions,
             remove_dead_code,
             fold_constants,
         ),
         "layout": (decompose, choose_layouts, remove_copies, place_concats, split_reductions, remove_dead_code),
-        "fuse": (aimed(match_signedness), fold_constants, fuse, merge_constant_terms, remove_copies, "cse"),
+        "fuse": (fold_constants, fuse, merge_constant_terms, remove_copies, "cse"),
         "algorithms": (aimed(fuse_attention), *winograd, unroll_filters),
         "pack": (choosing(prepare_operands), fold_constants, "cse", remove_dead_code, *pipelines),
         "outline": (insert_copies, outline),

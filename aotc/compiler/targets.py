@@ -131,9 +131,9 @@ _X86_V4_VNNI = dataclasses.replace(
     _X86_V4,
     name="x86_64-v4-vnni",
     description="x86-64 with AVX-512 and int8 dot products",
-    cpu="x86_64_v4+avx512vnni",
+    cpu="x86_64_v4+avx512vnni+fast_dpwssd",  # Or else LLVM splits that instruction in two.
     features=(*_X86_V4.features, "avx512vnni"),
-    dot_products=("vpdpbusd",),
+    dot_products=("vpdpbusd", "pmaddwd"),
     word_product="vpdpwssd",
 )
 _AARCH64 = Target(

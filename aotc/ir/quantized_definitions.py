@@ -1,5 +1,6 @@
 """What the operations on quantized tensors mean, in the forms that take the fewest vector instructions."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +10,9 @@ import numpy.typing as npt
 
 from aotc import dtypes
 from aotc.dtypes import F32, F64, I32, I64
-from aotc.ir import dialects, indexing, scalar
+from aotc.ir import dialects, indexing, scalar, symbolic
 from aotc.ir.mlir import ir
-from aotc.ir.operations import attribute
+from aotc.ir.operations import attribute, operands
 from aotc.ir.program import Program
 from aotc.ir.scalar import Expr, Operand
 from aotc.ir.symbolic import Shape
@@ -128,10 +129,27 @@ def _requantize(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor)
     span = max(abs(low), abs(high)) + abs(zero_point) + 1
     if rounding == "even" or multipliers is None or not _is_ordinary(multipliers, span):
         return _rescale(sums, multiplier, op)
-    # Below a half, a multiplier skips no result. So the sums can be clamped instead, which also makes them small.
-    least, most = (scalar.apply("round", (limit - zero_point) / multiplier).cast(I32) for limit in (low, high))
+    if _largest_sum(inputs[0]) > _SMALL_VALUE:
+        sums = _clamp(sums, -_SMALL_VALUE, _SMALL_VALUE)
     fixed = _FixedPoint.nearest(multiplier)
-    return fixed.times_small(_clamp(sums, least, most), rounding, offset=zero_point, is_nonnegative=low >= zero_point)
+    return _clamp(fixed.times_small(sums, rounding, offset=zero_point, is_nonnegative=low >= zero_point), low, high)
+
+
+def _largest_sum(sums: Tensor) -> float:
+    """A bound on the magnitude of integers that come from a product and its biases."""
+    op = sums.producer
+    if (array := Program.current().array_of(sums)) is not None:
+        return int(np.abs(array.astype(I64)).max(initial=0))
+    if isinstance(op, dialects.Transpose | dialects.Reshape):
+        return _largest_sum(operands(op)[0])
+    if isinstance(op, dialects.Binary) and attribute(op, "function") == "add":
+        is_biased = any(isinstance(each.producer, dialects.Constant) for each in operands(op))
+        return sum(map(_largest_sum, operands(op))) if is_biased else math.inf
+    if isinstance(op, dialects.Conv | dialects.MatMul) and all(each.dtype.itemsize == 1 for each in operands(op)):
+        source, weights = operands(op)
+        depth = source.shape[-1] if isinstance(op, dialects.MatMul) else symbolic.product(weights.shape[1:])
+        return depth * (255 + abs(attribute(op, "zero_point"))) * 255 if isinstance(depth, int) else math.inf
+    return math.inf
 
 
 def _add(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor) -> Expr:

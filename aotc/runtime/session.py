@@ -7,8 +7,6 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from aotc.dtypes import Array
 from aotc.errors import Error
 from aotc.files import StrPath

@@ -167,7 +167,8 @@ class _Generator:
         totals = iter(
             self._sum(singles, [self._emitter.identity(self._contraction.reduction, None)] * len(singles), turn)
         )
-        return [instructions.from_lanes([next(totals) for _ in range(instructions.width_of(v) or 1)]) for v in initial]
+        sums = (instructions.from_lanes([next(totals) for _ in range(instructions.width_of(v) or 1)]) for v in initial)
+        return [instructions.binary("addi", *pair) for pair in zip(sums, initial, strict=True)]
 
     def _group_lanes(self) -> Point:
         return {self._contraction.reduction.indices[-1]: new_lane(self._dot.group)} if self._dot else {}

@@ -11,6 +11,9 @@ from aotc.ir import scalar, symbolic
 from aotc.ir.body import Body
 from aotc.ir.symbolic import Dim, Index, Shape
 
+_SHORT_ROW = 8
+"""In vectors. Such rows are dealt out in runs, since finding each by division would cost more than computing it."""
+
 
 def generate(kernel: KernelFunction, body: Body, result: Buffer) -> None:
     emitter, body = kernel.emitter, merge_where_free(body)
@@ -22,10 +25,14 @@ def generate(kernel: KernelFunction, body: Body, result: Buffer) -> None:
     *leading, last = body.domain
     width = kernel.target.lanes(body.value.dtype)
 
-    def run(position: Shape, span: tuple[Dim, Dim]) -> None:
+    def run(position: Shape, span: tuple[Dim, Dim] | None) -> None:
         for_vectors(emitter, last, width, lambda at: store(emitter, body, result, (*position, at)), span)
 
-    kernel.share((*leading, symbolic.ceildiv(last, width)), cycles, run)
+    vectors = symbolic.ceildiv(last, width)
+    if leading and symbolic.proves(vectors, _SHORT_ROW):
+        kernel.share_points(leading, cycles * structure.estimate(vectors), lambda position: run(position, None))
+    else:
+        kernel.share((*leading, vectors), cycles, run)
 
 
 def generate_ordered(kernel: KernelFunction, body: Body, result: Buffer) -> None:

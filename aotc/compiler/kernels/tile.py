@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from aotc import dtypes
 from aotc.compiler.kernels.emitter import Emitter
 from aotc.compiler.kernels.integers import lane_count
 from aotc.compiler.kernels.memory import Buffer
 from aotc.compiler.kernels.scopes import Values
-from aotc.ir import scalar, symbolic
+from aotc.ir import functions, scalar, symbolic
 from aotc.ir.body import Body
 from aotc.ir.mlir import ir
 from aotc.ir.scalar import Expr
@@ -32,13 +33,15 @@ def emit_tile(
 ) -> None:
     """`accumulate` takes the starting totals of the points, and gives their final ones."""
     widths = [lane_count(frozenset().union(*map(symbolic.free, point.values()))) for point in points]
-    totals = accumulate([emitter.identity(reduction, width) for width in widths])
+    biased, bias = _biased(body, reduction)
+    starts = [emitter.vector(scalar.substitute(bias, point), n) for point, n in zip(points, widths, strict=True)]
+    totals = accumulate(starts)
     # A column's points follow one another, so that they share what the epilogue loads for it while it is in registers.
     columns: dict[Dim, list[tuple[Point, ir.Value]]] = {}
     for point, total in zip(points, totals, strict=True):
         columns.setdefault(point[body.indices[-1]], []).append((point, total))
     hole = Expr("total", reduction.dtype, dims=body.indices)
-    epilogue = body.rewritten(scalar.Rewriter(rule={reduction: hole}.get))
+    epilogue = body.rewritten(scalar.Rewriter(rule={biased: hole}.get))
     for column in columns.values():
         with emitter.scopes.nested():
             for point, total in column:
@@ -46,3 +49,19 @@ def emit_tile(
                 emitter.bind(at(hole), total)
                 finished = epilogue.rewritten(at)
                 emitter.store(result, finished.position[0], finished.value, finished.condition)
+
+
+def _biased(body: Body, reduction: Expr) -> tuple[Expr, Expr]:
+    """What the totals end as, and what they start from. An integer sum starts from its bias, which saves adding it."""
+    users = [node for node in scalar.walk(*body.roots) if reduction in node.args]
+    if reduction.detail == "add" and dtypes.is_integer(reduction.dtype) and [each.op for each in users] == ["add"]:
+        bias = users[0].args[users[0].args[0] is reduction]
+        is_table = bias.op == "load" and not any(map(symbolic.is_opaque, bias.dims))
+        if (is_table or bias.op == "constant") and _is_unguarded(users[0], body):
+            return users[0], bias
+    return reduction, scalar.constant(functions.identity(reduction.detail, reduction.dtype), reduction.dtype)
+
+
+def _is_unguarded(node: Expr, body: Body) -> bool:
+    branches = scalar.find("branch", *body.roots)
+    return body.condition.is_constant(True) and not any(node in scalar.walk(each) for each in branches)

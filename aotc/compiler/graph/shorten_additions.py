@@ -1,0 +1,85 @@
+"""Replaces a fixed-point addition of bytes by one weighted sum and one shift, where that changes no result.
+
+The definition rounds each operand and then the sum, in about thirty instructions. Two bytes have only 65,536 pairs of
+values, so a shorter formula is proved by trying them all.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from aotc import dtypes
+from aotc.compiler.graph import rewriting
+from aotc.dtypes import I32, I64
+from aotc.ir import dialects, graph, indexing, operations, scalar
+from aotc.ir.knowledge import Knowledge
+from aotc.ir.mlir import ir
+from aotc.ir.operations import attribute
+from aotc.ir.program import Program
+from aotc.ir.scalar import Expr
+from aotc.ir.symbolic import Dim
+from aotc.ir.tensor import Tensor
+
+_NUDGES = (0, 1, -1, 2, -2)
+"""What is added to each weight in turn, to move the sums that lie next to a tie to its right side."""
+
+
+@dataclass(frozen=True)
+class _Formula:
+    """`(left * weights[0] + right * weights[1] + offset) >> shift`, before clamping."""
+
+    weights: tuple[int, ...]
+    offset: int
+    shift: int
+
+
+def shorten_additions(program: Program) -> None:
+    for op in program.walk():
+        if not isinstance(op, dialects.QuantizedAdd) or attribute(op, "rounding") == "even":
+            continue
+        if all(each.dtype.itemsize == 1 for each in operations.operands(op)):
+            with rewriting.before(op):
+                if formula := _exact_formula(op):
+                    operations.replace(op, _by_formula(op, formula))
+
+
+def _exact_formula(op: ir.OpView) -> _Formula | None:
+    types = [each.dtype for each in operations.operands(op)]
+    pairs = np.meshgrid(*(np.arange(256, dtype=dtypes.U8).view(dtype) for dtype in types))
+    settings = {name: op.attributes[name] for name in op.attributes}
+    table = graph.build(type(op), (256, 256), operations.result(op).dtype, *map(graph.constant, pairs), **settings)
+    results, values = np.asarray(Knowledge().array(table), I64), np.array(pairs, I64)
+    ratios = np.array(attribute(op, "input_scales")) / attribute(op, "scale")
+    centred = values - np.reshape(attribute(op, "input_zero_points"), (2, 1, 1))
+    unclamped = (ratios[:, None, None] * centred).sum(0) + attribute(op, "zero_point")
+    shift = 31 - int(np.abs(unclamped).max() + 2).bit_length()
+    above_low, below_high = results > attribute(op, "low"), results < attribute(op, "high")
+    if shift < 1 or not above_low.any() or not below_high.any():
+        return None
+    for nudges in itertools.product(_NUDGES, repeat=2):
+        weights = np.rint(ratios * 2**shift).astype(I64) + nudges
+        sums = (weights[:, None, None] * values).sum(0)
+        least_offsets = (results << shift) - sums
+        offset = int(least_offsets[above_low].max())
+        if offset < least_offsets[below_high].min() + 2**shift and np.abs(sums + offset).max() < 2**31:
+            return _Formula(tuple(weights.tolist()), offset, shift)
+    return None
+
+
+def _by_formula(op: ir.OpView, formula: _Formula) -> Tensor:
+    result = operations.result(op)
+
+    def element(*position: Dim) -> Expr:
+        total = _wrapped(formula.offset)
+        for operand, weight in zip(operations.operands(op), formula.weights, strict=True):
+            total = operand[indexing.broadcast_position(position, operand.shape)].cast(I32) * _wrapped(weight) + total
+        above_low = scalar.apply("max", total >> formula.shift, attribute(op, "low"))
+        return scalar.apply("min", above_low, attribute(op, "high")).cast(result.dtype)
+
+    return graph.compute(result.shape, element)
+
+
+def _wrapped(number: int) -> Expr:
+    """Only the whole sum needs to fit 32 bits."""
+    return scalar.constant((number + 2**31) % 2**32 - 2**31, I32)
