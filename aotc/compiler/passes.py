@@ -99,7 +99,7 @@ def device_phases(
         "layout": (decompose, choose_layouts, remove_copies, place_concats, split_reductions, remove_dead_code),
         "fuse": (fold_constants, fuse, merge_constant_terms, remove_copies, "cse"),
         "algorithms": (aimed(fuse_attention), *winograd, unroll_filters),
-        "pack": (choosing(prepare_operands), fold_constants, "cse", remove_dead_code, *pipelines),
+        "pack": (choosing(prepare_operands), "cse", fold_constants, "cse", remove_dead_code, *pipelines),
         "outline": (insert_copies, outline),
     }
 

@@ -24,13 +24,14 @@ _ORDERS: tuple[Callable[[Block], tuple[int, int]], ...] = (
     lambda block: (-block.size * (block.end - block.start + 1), block.start),
     lambda block: (block.start - block.end, -block.size),
 )
+_FEW_PAIRS, _PAIRS_FOR_BLOCK = 100_000, 64
+"""Trying the orders takes time for each pair of blocks that are needed together."""
 
 
 def pack(blocks: Sequence[Block]) -> list[int]:
-    """An offset for each block, which is a sum of sizes and so shares their alignment.
-
-    The time taken grows with the number of pairs of blocks that are needed together.
-    """
+    """An offset for each block, which is a sum of sizes and so shares their alignment."""
+    if _pairs(blocks) > max(_FEW_PAIRS, _PAIRS_FOR_BLOCK * len(blocks)):
+        return _sweep(blocks)
     neighbours, least = _neighbours(blocks), peak_bytes(blocks)
     plans = []
     for key in _ORDERS:
@@ -49,6 +50,65 @@ def peak_bytes(blocks: Sequence[Block]) -> int:
     """The most that is needed at one time, which no packing can beat."""
     changes = sorted(change for block in blocks for change in ((block.start, block.size), (block.end + 1, -block.size)))
     return max(itertools.accumulate(size for _, size in changes), default=0)
+
+
+def _pairs(blocks: Sequence[Block]) -> int:
+    ends = sorted(block.end for block in blocks)
+    starts = sorted(block.start for block in blocks)
+    return sum(earlier - bisect.bisect_left(ends, start) for earlier, start in enumerate(starts))
+
+
+def _sweep(blocks: Sequence[Block]) -> list[int]:
+    """Allocate and free in the order of time, as a heap would."""
+    heap, offsets = _Heap(), [0] * len(blocks)
+    events = (
+        (time, is_end, n) for n, block in enumerate(blocks) for is_end, time in enumerate((block.start, block.end))
+    )
+    for _, is_end, index in sorted(events):
+        if is_end:
+            heap.free(offsets[index], blocks[index].size)
+        else:
+            offsets[index] = heap.allocate(blocks[index].size)
+    return offsets
+
+
+class _Heap:
+    """Gives out the tightest hole, and merges holes that touch."""
+
+    def __init__(self) -> None:
+        self._top = 0
+        self._holes: list[tuple[int, int]] = []  # Sizes and offsets, in order.
+        self._ends: dict[int, int] = {}  # By start.
+        self._starts: dict[int, int] = {}  # By end.
+
+    def allocate(self, size: int) -> int:
+        place = bisect.bisect_left(self._holes, (size, 0))
+        if place == len(self._holes):
+            self._top += size
+            return self._top - size
+        room, start = self._holes[place]
+        self._remove(start)
+        self.free(start + size, room - size)
+        return start
+
+    def free(self, start: int, size: int) -> None:
+        if not size:
+            return
+        end = self._remove(start + size) if start + size in self._ends else start + size
+        if start in self._starts:
+            start = self._starts[start]
+            self._remove(start)
+        if end == self._top:
+            self._top = start
+        else:
+            self._ends[start], self._starts[end] = end, start
+            bisect.insort(self._holes, (end - start, start))
+
+    def _remove(self, start: int) -> int:
+        """Gives the hole's end."""
+        end = self._ends.pop(start)
+        del self._starts[end], self._holes[bisect.bisect_left(self._holes, (end - start, start))]
+        return end
 
 
 def _neighbours(blocks: Sequence[Block]) -> list[list[int]]:

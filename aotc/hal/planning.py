@@ -4,7 +4,6 @@ Each temporary whose size has a bound gets an `offset` and a `capacity`, and `ma
 left to the allocator, behind checks that their sizes do not overflow. The plan is always checked, by `check_plan`.
 """
 
-from aotc.errors import UnsupportedError
 from aotc.hal import packing
 from aotc.hal.bounds import Bounds
 from aotc.hal.checker import check_plan
@@ -32,10 +31,6 @@ def plan_memory(program: Program, alignment: int = ALIGNMENT) -> None:
             blocks[buffer] = packing.Block(capacity + -capacity % alignment, start, end)
     offsets = packing.pack(list(blocks.values()))
     arena_bytes = packing.packed_bytes(list(blocks.values()), offsets)
-    if arena_bytes > _INT64_MAX:
-        raise UnsupportedError(
-            f"the model's tensors need {arena_bytes} bytes, which no machine has; use smaller shapes"
-        )
     for buffer, offset in zip(blocks, offsets, strict=True):
         buffer.owner.attributes["offset"] = attributes.encode(offset)
     program.main.attributes["arena_bytes"] = attributes.encode(arena_bytes)

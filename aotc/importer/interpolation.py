@@ -2,11 +2,12 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from aotc import dtypes
-from aotc.ir import scalar
+from aotc.ir import limits, scalar
 from aotc.ir.scalar import Expr
 
 Taps: TypeAlias = list[tuple[Expr, Expr]]
@@ -43,6 +44,7 @@ def taps_around(coordinate: Expr, reach: int = 1, weight: Callable[[Expr], Expr]
 
 def weighted_corners(axes: Sequence[Taps], read: Callable[..., Expr]) -> list[Expr]:
     """`read(*indices)` times its weight, for every choice of one tap on each axis."""
+    limits.require(math.prod(map(len, axes)), limits.MOST_CORNERS, "the number of corners to blend", "use fewer axes")
     return [
         functools.reduce(Expr.__mul__, (weight for _, weight in corner)) * read(*(index for index, _ in corner))
         for corner in itertools.product(*axes)

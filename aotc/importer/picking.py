@@ -1,5 +1,6 @@
 """Builders that pick parts of a tensor: by a stride, by indices or by value."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -46,7 +47,8 @@ def _steps_between(first: Dim, stop: Dim, step: Dim) -> Dim:
 def split_axis(x: Tensor, axis: int, lengths: Sequence[Dim]) -> list[Tensor]:
     lengths = [sizes.as_size(length, "the size of a part") for length in lengths]
     sizes.require_equal(symbolic.total(lengths), x.shape[axis], "the sum of the parts and the size of the axis")
-    corners = [axes.replaced([0] * x.rank, axis, symbolic.total(lengths[:part])) for part in range(len(lengths))]
+    starts = [0, *itertools.accumulate(lengths)][:-1]
+    corners = [axes.replaced([0] * x.rank, axis, start) for start in starts]
     shapes = [axes.replaced(x.shape, axis, length) for length in lengths]
     return [strided(x, shape, corner, [1] * x.rank) for shape, corner in zip(shapes, corners, strict=True)]
 

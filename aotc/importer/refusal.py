@@ -20,9 +20,20 @@ class Cause(NamedTuple):
 class Refusal(UnsupportedError):
     """Also stands in for each value that could not be built, so that the walk goes on to find the other causes."""
 
-    def __init__(self, causes: Iterable[Cause]) -> None:
-        self.causes = tuple(dict.fromkeys(causes))
-        super().__init__(self.causes)
+    def __init__(self, causes: Iterable["Cause | Refusal"]) -> None:
+        self._parts = tuple(causes)  # Earlier refusals are linked to, since copying them along a chain is quadratic.
+        super().__init__()
+
+    @property
+    def causes(self) -> tuple[Cause, ...]:
+        seen: dict[Cause | Refusal, None] = {}
+        pending: list[Cause | Refusal] = [self]
+        while pending:
+            part = pending.pop()
+            if part not in seen:
+                seen[part] = None
+                pending += reversed(part._parts) if isinstance(part, Refusal) else ()
+        return tuple(part for part in seen if isinstance(part, Cause))
 
     def __str__(self) -> str:
         groups: dict[tuple[str, str], list[str]] = {}

@@ -8,7 +8,7 @@ from typing import Any
 
 from aotc import dtypes
 from aotc.dtypes import DType
-from aotc.ir import symbolic
+from aotc.ir import limits, symbolic
 from aotc.ir.mlir import ir
 from aotc.ir.symbolic import Dim, Shape, Sym, Symbol
 
@@ -45,6 +45,7 @@ def dtype_of(element: ir.Type) -> DType:
 
 
 def tensor_type(shape: Sequence[Dim], dtype: DType) -> ir.Type:
+    limits.require_tensor(shape, dtype)
     unknown = ir.ShapedType.get_dynamic_size()
     free = [dim for dim in shape if isinstance(dim, Sym)]
     sizes = [unknown if isinstance(dim, Sym) else dim for dim in shape]
@@ -56,6 +57,12 @@ def shape_of(tensor: ir.Type) -> Shape:
     encoding = getattr(tensor, "encoding", None)
     free = iter(decode(encoding) if encoding is not None else ())
     return tuple(size if size >= 0 else parse_dim(next(free)) for size in tensor.shape)
+
+
+def forget_types() -> None:
+    """A remembered type keeps its whole context alive."""
+    dtype_of.cache_clear()
+    shape_of.cache_clear()
 
 
 def encode(value: Any) -> ir.Attribute:

@@ -9,17 +9,19 @@ import numpy as np
 from aotc import dtypes
 from aotc.dtypes import Array
 from aotc.ir import dialects, functions, operations, scalar, symbolic
-from aotc.ir.body import Body, read_body
+from aotc.ir.body import Body, point, read_body
 from aotc.ir.definitions import definition
+from aotc.ir.limits import FoldingBudget
 from aotc.ir.mlir import ir
 from aotc.ir.operations import attribute
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Call, Dim, Index, Opaque
 from aotc.ir.tensor import Tensor
 
-_WORK_BUDGET = 2**24
-"""The points that one operation may visit, if that is more than the elements that it reads."""
-_ORDERED_BUDGET = 2**12
+_ORDERED_STEP_WORK = 2**14
+"""A step in Python takes as long as this much work in NumPy."""
+_SLAB_POINTS = 2**20
+"""A large map is evaluated in slabs of about this size, which bounds its temporaries."""
 
 _CALLS: dict[str, Callable[[Any, Any], Any]] = {
     "//": np.floor_divide,
@@ -35,39 +37,87 @@ class _Unfoldable(Exception):
     """The operation needs run-time values, is over the budget, or fails: the run will report that."""
 
 
-def evaluate(op: ir.OpView, arrays: Mapping[Tensor, Array]) -> Array | None:
+class _Meter:
+    """Counts one operation's work before it is done."""
+
+    def __init__(self, budget: FoldingBudget, elements_read: int) -> None:
+        self._budget, self._left = budget, budget.work_allowed(elements_read)
+
+    def spend(self, work: int) -> None:
+        if work > self._left:
+            raise _Unfoldable
+        self._left -= work
+        self._budget.spend(work)
+
+
+def evaluate(op: ir.OpView, arrays: Mapping[Tensor, Array], budget: FoldingBudget) -> Array | None:
     """The result of a pure operation, given the arrays of its inputs, or None if it should be left to the run."""
     try:
         with np.errstate(all="ignore"):
-            return _evaluate(op, arrays)
+            return _evaluate(op, arrays, _Meter(budget, sum(array.size for array in arrays.values())))
     except _Unfoldable:
         return None
 
 
 def evaluate_body(body: Body, arrays: Mapping[Tensor, Any]) -> Array:
-    """The elements of a map of fixed size that only moves the elements of `arrays`."""
+    """The elements of a map of fixed size, whatever they cost."""
     return np.broadcast_to(_Grid(body, arrays).value(body.value), _static(body.domain))
 
 
-def _evaluate(op: ir.OpView, arrays: Mapping[Tensor, Array]) -> Array:
+def _evaluate(op: ir.OpView, arrays: Mapping[Tensor, Array], meter: _Meter) -> Array:
     result = operations.result(op)
     shape = _static(result.shape)
     inputs = [arrays[each] for each in operations.operands(op)]
     match op:
         case dialects.Reshape():
+            meter.spend(0 if inputs[0].flags.c_contiguous else inputs[0].size)
             return inputs[0].reshape(shape)
         case dialects.Transpose():
             return inputs[0].transpose(attribute(op, "permutation"))
         case dialects.Concat():
+            meter.spend(math.prod(shape))
             return np.concatenate(inputs, attribute(op, "axis"))
         case dialects.Empty():
             return np.broadcast_to(np.zeros((), result.dtype), shape)
         case dialects.Update():
-            return _update(read_body(op), inputs[0].copy(), arrays)
+            return _update(read_body(op), inputs[0], arrays, meter)
     body = definition(op)
     if body is None:
         raise _Unfoldable
-    return np.broadcast_to(_Grid(body, arrays).value(body.value), shape)
+    meter.spend(_work(body))
+    return _in_slabs(body, arrays) if _needs_slabs(body) else evaluate_body(body, arrays)
+
+
+def _work(body: Body) -> int:
+    """Each node is computed over the indices that it depends on."""
+    nodes = (node for node in scalar.walk(*body.roots) if node.op != "constant")
+    return sum(
+        _points(node) * (functions.FUNCTIONS[node.op].cost if node.op in functions.FUNCTIONS else 1) for node in nodes
+    )
+
+
+def _points(expr: Expr) -> int:
+    indices = {*(var for var in expr.free if isinstance(var, Index)), *(expr.indices if expr.op == "reduce" else ())}
+    return math.prod(_static([index.extent for index in indices]))
+
+
+def _needs_slabs(body: Body) -> bool:
+    """A load may need no copy at all, and a reduction may be the same for every slab."""
+    is_full = _points(body.value) == body.size
+    is_large = _points(body.value) > 2 * _SLAB_POINTS
+    return is_full and is_large and body.value.op != "load" and not scalar.find("reduce", body.value)
+
+
+def _in_slabs(body: Body, arrays: Mapping[Tensor, Array]) -> Array:
+    result = np.empty(_static(body.domain), body.value.dtype)
+    axis = next(axis for axis, extent in enumerate(result.shape) if extent > 1)
+    rows = max(1, _SLAB_POINTS * result.shape[axis] // result.size)
+    for start in range(0, result.shape[axis], rows):
+        slab = result[(slice(None),) * axis + (slice(start, start + rows),)]
+        indices = symbolic.fresh_indices(slab.shape)
+        position = [at + start * (place == axis) for place, at in enumerate(point(indices))]
+        slab[...] = evaluate_body(Body.of_map(indices, body.at(position)), arrays)
+    return result
 
 
 def _static(dims: Sequence[Dim]) -> tuple[int, ...]:
@@ -77,15 +127,14 @@ def _static(dims: Sequence[Dim]) -> tuple[int, ...]:
     return sizes
 
 
-def _update(body: Body, target: Array, arrays: Mapping[Tensor, Array]) -> Array:
+def _update(body: Body, destination: Array, arrays: Mapping[Tensor, Array], meter: _Meter) -> Array:
     domain = _static(body.domain)
-    steps = [body]
+    meter.spend(destination.size + _work(body) + math.prod(domain) * (_ORDERED_STEP_WORK if body.state else 1))
+    target, steps = destination.copy(), [body]
     if body.state:
         arrays = {**arrays, body.state: target}
-        if math.prod(domain) > _ORDERED_BUDGET:
-            raise _Unfoldable
-        points = (dict(zip(body.indices, point, strict=True)) for point in np.ndindex(domain))
-        steps, domain = [body.rewritten(scalar.Rewriter(point), ()) for point in points], ()
+        points = (dict(zip(body.indices, at, strict=True)) for at in np.ndindex(domain))
+        steps, domain = [body.rewritten(scalar.Rewriter(each), ()) for each in points], ()
     for step in steps:
         grid = _Grid(step, arrays)
         is_stored = grid.value(step.condition)
@@ -102,7 +151,6 @@ class _Grid:
     def __init__(self, body: Body, arrays: Mapping[Tensor, Array]) -> None:
         self._arrays = arrays
         self._axes = {index: len(body.indices) - place for place, index in enumerate(body.indices)}
-        self._budget = max(_WORK_BUDGET, 4 * sum(array.size for array in arrays.values()))
         self._may_fail = bool(scalar.find("fail", *body.roots))
         self._values: dict[tuple[Expr, int], tuple[Array, Any]] = {}
 
@@ -127,8 +175,6 @@ class _Grid:
         """`active` says at which points the branches come to `expr`."""
         key = (expr, id(active))
         if key not in self._values:
-            if math.prod(_static([var.extent for var in expr.free if isinstance(var, Index)])) > self._budget:
-                raise _Unfoldable
             self._values[key] = (np.asarray(self._compute(expr, active)), active)
         return self._values[key][0]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from aotc import dtypes
-from aotc.dtypes import DType
+from aotc.dtypes import Array, DType
 from aotc.errors import ModelError
 from aotc.ir import attributes, dialects, functions, operations, scalar, sizes, symbolic
 from aotc.ir.body import Body, point, write_block
@@ -27,6 +27,12 @@ def build(kind: Any, shape: Sequence[Dim], dtype: DType, *inputs: Tensor, **valu
 def constant(value: Any, dtype: DType | None = None) -> Tensor:
     array = np.asarray(value) if dtype is None else np.asarray(value).astype(dtype, copy=False)
     return build(dialects.Constant, array.shape, array.dtype, key=Program.current().add_constant(array))
+
+
+def weights(array: Array) -> Tensor:
+    """A constant that the model itself holds."""
+    Program.current().budget.add_weights(array.nbytes)
+    return constant(array)
 
 
 def compute(shape: Sequence[Dim], element: Callable[..., Expr]) -> Tensor:

@@ -17,6 +17,16 @@ from aotc.ir.tensor import Tensor
 
 _MOST_ELEMENTS = 64
 """Shape arithmetic is on short vectors: longer ones are not followed element by element."""
+_NEARBY = 24
+_LONGEST_SPELLING = 1000
+"""An element's formula can double in length at each step. Beyond this, the run computes what follows."""
+
+
+class _NotYetFollowed(Exception):
+    """Asks for a tensor's elements to be worked out first, without recursion."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
 
 
 def constant_array(tensor: Tensor) -> Array | None:
@@ -24,16 +34,27 @@ def constant_array(tensor: Tensor) -> Array | None:
     return Program.current().array_of(tensor)
 
 
-class Knowledge:
-    """Answers on demand, and remembers. It must be dropped, or told to `forget`, once any operation is erased."""
+def array_nearby(tensor: Tensor) -> Array | None:
+    """The elements of `tensor`, if a few operations on constants give them."""
+    return Knowledge(reach=_NEARBY).array(tensor)
 
-    def __init__(self) -> None:
+
+class Knowledge:
+    """Answers on demand, and remembers. It must be dropped, or told to `forget`, once any operation is erased.
+
+    It looks back through chains of at most `reach` operations. One that serves a single question should not look far.
+    """
+
+    def __init__(self, reach: float = math.inf) -> None:
+        self._reach = reach
         self._arrays: dict[Tensor, Array | None] = {}
         self._elements: dict[Tensor, list[Expr] | None] = {}
+        self._bytes = 0
 
     def forget(self) -> None:
         self._arrays.clear()
         self._elements.clear()
+        self._bytes = 0
 
     def array(self, tensor: Tensor) -> Array | None:
         """The elements of `tensor`, if they depend on no input."""
@@ -44,15 +65,19 @@ class Knowledge:
             op = top.producer
             if top in self._arrays:
                 stack.pop()
-            elif op is None or not operations.is_pure(op) or isinstance(op, dialects.Constant):
+            elif (
+                op is None
+                or len(stack) > self._reach
+                or not operations.is_pure(op)
+                or isinstance(op, dialects.Constant)
+            ):
                 self._arrays[top] = constant_array(top)
             elif any(self._arrays.get(each, ()) is None for each in operations.inputs(op)):
                 self._arrays[top] = None
             elif waiting := [each for each in operations.inputs(op) if each not in self._arrays]:
                 stack.append(waiting[0])
             else:
-                known = {each: array for each in operations.inputs(op) if (array := self._arrays[each]) is not None}
-                self._arrays[top] = evaluate(op, known)
+                self._arrays[top] = self._evaluate(op)
         array = self._arrays[tensor]
         if array is None and (elements := self._follow(tensor)) and all(each.op == "constant" for each in elements):
             flat = np.array([each.value for each in elements], tensor.dtype)
@@ -72,16 +97,30 @@ class Knowledge:
         source = graph.cast(tensor, dtypes.I64)
         return [sizes.read(source, offset) if dim is None else dim for offset, dim in enumerate(known)]
 
-    def _follow(self, tensor: Tensor, depth: int = 0) -> list[Expr] | None:
+    def _evaluate(self, op: ir.OpView) -> Array | None:
+        result, budget = operations.result(op), Program.current().budget
+        if not isinstance(result.size, int) or not budget.has_room(result.size * result.dtype.itemsize, self._bytes):
+            return None
+        known = {each: array for each in operations.inputs(op) if (array := self._arrays[each]) is not None}
+        array = evaluate(op, known, budget)
+        self._bytes += 0 if array is None else array.nbytes
+        return array
+
+    def _follow(self, tensor: Tensor) -> list[Expr] | None:
         """An expression for each element of a short tensor, in terms of symbols as far as possible."""
-        if tensor not in self._elements:
-            op = tensor.producer
-            is_short = isinstance(tensor.size, int) and tensor.size <= _MOST_ELEMENTS
-            is_followed = is_short and op is not None and depth < _MOST_ELEMENTS
-            self._elements[tensor] = self._expand(op, depth) if is_followed else None
+        stack = [tensor]
+        while stack:
+            top = stack.pop()
+            if top not in self._elements:
+                is_short = isinstance(top.size, int) and top.size <= _MOST_ELEMENTS
+                is_followed = is_short and top.producer is not None and len(stack) < self._reach
+                try:
+                    self._elements[top] = self._expand(top.producer) if is_followed else None
+                except _NotYetFollowed as waiting:
+                    stack += [top, waiting.tensor]
         return self._elements[tensor]
 
-    def _expand(self, op: ir.OpView, depth: int) -> list[Expr] | None:
+    def _expand(self, op: ir.OpView) -> list[Expr] | None:
         body = definition(op)
         if body is None or (domain := symbolic.fixed(body.domain)) is None:
             return None
@@ -97,13 +136,15 @@ class Knowledge:
             array = self._arrays.get(node.detail)
             if array is not None or (array := constant_array(node.detail)) is not None:
                 return scalar.constant(array[position], node.dtype)
-            elements = self._follow(node.detail, depth + 1)
+            if node.detail not in self._elements:
+                raise _NotYetFollowed(node.detail)
+            elements = self._elements[node.detail]
             if elements is None:
                 return None
             element = elements[int(np.ravel_multi_index(position, shape)) if position else 0]
             dim = scalar.as_dim(element)
             if dim is not None and element.op != "constant":
-                return scalar.index(dim).cast(node.dtype)
+                return scalar.index(dim).cast(node.dtype) if len(str(dim)) <= _LONGEST_SPELLING else None
             return element if element.op == "constant" else None
 
         return [scalar.rewrite(body.at(position), resolve) for position in np.ndindex(domain)]

@@ -9,6 +9,7 @@ from aotc.ir.symbolic import Dim, Shape
 from aotc.ir.tensor import Tensor
 
 _BODIES = (dialects.Map, dialects.Update)
+_MOST_NAMES = 1024
 
 
 def create(
@@ -55,8 +56,13 @@ def loaded(op: ir.OpView) -> list[Tensor]:
 
 def users(tensor: Tensor) -> list[ir.OpView]:
     """The distinct operations that read `tensor`."""
+    return list(dict.fromkeys(readers(tensor)))
+
+
+def readers(tensor: Tensor) -> Iterator[ir.OpView]:
+    """The operation behind each use of `tensor`."""
     owners = (use.owner for use in tensor.value.uses)
-    return list(dict.fromkeys(op.parent.opview if isinstance(op, dialects.Load) else op for op in owners))
+    return (op.parent.opview if isinstance(op, dialects.Load) else op for op in owners)
 
 
 def walk(block: ir.Block) -> Iterator[ir.OpView]:
@@ -78,15 +84,20 @@ def erase(op: ir.OpView) -> None:
     scalar.forget_expressions()
 
 
-def replace(op: ir.OpView, replacement: Tensor) -> None:
-    """Give the users of `op` another tensor, and erase `op` with whatever only it needed."""
+def replace(op: ir.OpView, replacement: Tensor) -> list[str]:
+    """Give the users of `op` another tensor, and erase `op` with whatever only it needed.
+
+    The result is the keys of the constants that were erased.
+    """
     op.results[0].replace_all_uses_with(replacement.value)
-    pending = {op: None}
+    pending, keys = {op: None}, []
     while pending:
         dead, _ = pending.popitem()
         if is_pure(dead) and not any(True for _ in dead.results[0].uses):
             pending.update((each.producer, None) for each in inputs(dead) if each.producer is not None)
+            keys += [attribute(dead, "key")] if isinstance(dead, dialects.Constant) else []
             erase(dead)
+    return keys
 
 
 def node_names(op: ir.OpView) -> list[str]:
@@ -108,5 +119,9 @@ def _names(location: ir.Location) -> Iterator[str]:
 
 
 def merged_location(ops: Iterable[ir.OpView]) -> ir.Location:
-    names = dict.fromkeys(name for op in ops for name in node_names(op))
-    return ir.Location.fused([ir.Location.name(name) for name in names]) if names else ir.Location.unknown()
+    """The names of all of `ops`. An endless chain that folds into one operation keeps those at its two ends."""
+    merged = ir.Location.fused([ir.Location.unknown(), *(op.location for op in ops)])
+    names = merged.locations if isinstance(merged, ir.FusedLoc) else ()
+    if len(names) > _MOST_NAMES:
+        return ir.Location.fused([*names[: _MOST_NAMES // 4], *names[-_MOST_NAMES // 4 :]])
+    return merged

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
 from aotc.dtypes import Array, DType
-from aotc.ir import attributes, dialects, operations, scalar
+from aotc.ir import attributes, dialects, limits, operations, scalar
 from aotc.ir.mlir import func, ir
 from aotc.ir.symbolic import Dim, Symbol
 from aotc.ir.tensor import Tensor
@@ -43,6 +43,7 @@ class Program:
 
     def __init__(self, text: str | None = None, constants: Mapping[str, Array] | None = None) -> None:
         self.constants: dict[str, Array] = dict(constants or {})
+        self.budget = limits.FoldingBudget()
         self._small_constants: dict[tuple[DType, tuple[int, ...], bytes], str] = {}
         taken = [int(number) for number in re.findall(r"\b[cns](\d+)\b", " ".join([text or "", *self.constants]))]
         self._numbers = itertools.count(max(taken, default=-1) + 1)
@@ -64,6 +65,7 @@ class Program:
         self._exits.enter_context(ir.Location.unknown())
         self._exits.callback(_current.reset, _current.set(self))
         self._exits.callback(scalar.forget_expressions)
+        self._exits.callback(attributes.forget_types)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -110,8 +112,22 @@ class Program:
         key = f"c{next(self._numbers)}"
         if array.nbytes <= _SHARED_BYTES:
             key = self._small_constants.setdefault((array.dtype, array.shape, array.tobytes()), key)
+        else:
+            self.budget.hold(array.nbytes)
         self.constants[key] = array
         return key
+
+    def drop_constant(self, key: str) -> None:
+        """Free an array that no operation names any more."""
+        nbytes = self.constants.pop(key).nbytes
+        if nbytes > _SHARED_BYTES:
+            self.budget.hold(-nbytes)
+
+    def replace(self, op: ir.OpView, replacement: Tensor) -> None:
+        """`operations.replace`, which also frees at once the large arrays that only `op` needed."""
+        for key in operations.replace(op, replacement):
+            if self.constants[key].nbytes > _SHARED_BYTES:
+                self.drop_constant(key)
 
     @contextlib.contextmanager
     def define(

@@ -16,6 +16,8 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, Self, TypeAlias
 
+from aotc.ir import limits
+
 MAX_SIZE = 2**31 - 1
 """The largest size of one dimension."""
 
@@ -257,6 +259,9 @@ def _add(left: Sym, right: Dim) -> Dim:
 def _multiply(left: Sym, right: Dim) -> Dim:
     if right == 1:
         return left
+    if isinstance(left, Poly) and isinstance(right, Poly):
+        count = len(left.terms) * len(right.terms)
+        limits.require(count, limits.MOST_TERMS, "the number of terms in a size", "pin some of the free dimensions")
     parts: Terms = {}
     for (a, a_factor), (b, b_factor) in itertools.product(terms(left).items(), terms(right).items()):
         monomial = tuple(sorted(a + b, key=_text)) if a and b else a or b

@@ -6,17 +6,17 @@ import pytest
 from aotc.hal.packing import Block, pack, packed_bytes, peak_bytes
 
 
-def random_blocks(seed, count):
+def random_blocks(seed, count, life=4):
     rng = random.Random(seed)
     return [
-        Block(64 * rng.choice([0, 1, 2, 7, 50, rng.randrange(400)]), start, start + int(rng.expovariate(0.25)))
+        Block(64 * rng.choice([0, 1, 2, 7, 50, rng.randrange(400)]), start, start + int(rng.expovariate(1 / life)))
         for start in range(count)
     ]
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_blocks_that_live_together_lie_apart(seed):
-    blocks = random_blocks(seed, 120)
+@pytest.mark.parametrize(("seed", "count", "life"), [*((seed, 120, 4) for seed in range(20)), (0, 800, 400)])
+def test_blocks_that_live_together_lie_apart(seed, count, life):
+    blocks = random_blocks(seed, count, life)
     offsets = pack(blocks)
     for (a, a_offset), (b, b_offset) in itertools.combinations(zip(blocks, offsets, strict=True), 2):
         if max(a.start, b.start) <= min(a.end, b.end):
@@ -25,8 +25,9 @@ def test_blocks_that_live_together_lie_apart(seed):
     assert peak_bytes(blocks) <= packed_bytes(blocks, offsets) <= 1.15 * peak_bytes(blocks)
 
 
-def test_many_blocks():
-    blocks = random_blocks(0, 10_000)
+@pytest.mark.parametrize("life", [4, 5000])
+def test_many_blocks(life):
+    blocks = random_blocks(0, 10_000, life)
     assert packed_bytes(blocks, pack(blocks)) <= 1.1 * peak_bytes(blocks)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from aotc.dtypes import I64
-from aotc.errors import InternalError, UnsupportedError
+from aotc.errors import InternalError
 from aotc.hal.bufferize import bufferize
 from aotc.hal.checker import check_plan
 from aotc.hal.extents import arena_range
@@ -102,11 +102,6 @@ def test_a_stack_that_doubles_is_bounded_by_the_rounds(program):
         return 1, *branch(symbolic.less(counter, K), [[program.new_symbol()]], *arms)
 
     assert len(plan(program, lambda x: loop(5000, [add(x, x, [0])], body, [[K]])[0])[0]) == 4 * 5000
-
-
-def test_an_impossible_arena_is_refused(program):
-    with pytest.raises(UnsupportedError, match="smaller shapes"):
-        plan(program, lambda x: add(x, x, [2**30] * 3))
 
 
 def set_on_temporary(place, name, value):

@@ -1,5 +1,6 @@
-"""Replaces operations on constants by their results."""
+"""Replaces operations on constants by their results, as far as the program's budget goes."""
 
+from aotc.compiler.graph.matching import has_one_user
 from aotc.compiler.graph.quantized import is_packed_matrix
 from aotc.compiler.graph.rewriting import before
 from aotc.ir import dialects, graph, operations
@@ -25,10 +26,12 @@ def fold_constants(program: Program, *, keep_quantized: bool = False) -> None:
         if len(arrays) < len(inputs) or not isinstance(size, int):
             continue
         is_small = size <= max(_FREE_ELEMENTS, _MOST_GROWTH * sum(array.size for array in arrays.values()))
-        array = evaluate(op, arrays) if is_small or "packed" in op.attributes else None
-        if array is not None:
+        is_wanted = is_small or "packed" in op.attributes
+        freed = sum(array.nbytes for tensor, array in arrays.items() if has_one_user(tensor))
+        fits = program.budget.has_room(size * operations.result(op).dtype.itemsize - freed)
+        if is_wanted and fits and (array := evaluate(op, arrays, program.budget)) is not None:
             with before(op):
-                operations.replace(op, graph.constant(array))
+                program.replace(op, graph.constant(array))
 
 
 def _stays_quantized(op: ir.OpView, keep_all: bool) -> bool:

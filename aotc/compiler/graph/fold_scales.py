@@ -36,7 +36,7 @@ def fold_scales(program: Program) -> None:
                 folded = _scaled(product, amount)
                 if bias is not None:
                     folded = graph.elementwise("add", folded, graph.constant(bias * amount))
-        operations.replace(op, folded)
+        program.replace(op, folded)
 
 
 def _move_scales_after(op: ir.OpView) -> None:

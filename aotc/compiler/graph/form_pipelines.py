@@ -3,6 +3,7 @@
 This is how a pointwise convolution, a depthwise one and the next pointwise one come to be fused over rows.
 """
 
+import bisect
 import itertools
 import math
 from collections.abc import Iterator
@@ -122,14 +123,22 @@ def _plan(chain: list[_Stage], target: Target) -> list[int]:
     extent, step = estimate(last.row.extent), _unrolled(last)
     outer = structure.certain_size(last.body.domain[axis] for axis in last.axes[:-1])
     fewest = -(-_FEWEST_BLOCKS // outer)
-    for count in range(fewest, max(extent // step, fewest) + 1, min(fewest, 2)):
-        blocks = _blocks(chain, -(-extent // (count * step)) * step)
-        if sum(rows * estimate(stage.row_bytes) for stage, rows in zip(earlier, blocks[1:], strict=True)) <= budget:
-            work = [structure.work(stage.body) for stage in chain]
-            shares = [rows * extent / blocks[0] / estimate(s.row.extent) for s, rows in zip(chain, blocks, strict=True)]
-            recomputed = sum(each * (share - 1) for each, share in zip(work, shares, strict=True))
-            return blocks if recomputed <= _MOST_RECOMPUTED * sum(work) else []
-    return []
+    counts = range(fewest, max(extent // step, fewest) + 1, min(fewest, 2))
+
+    def cut_into(count: int) -> list[int]:
+        return _blocks(chain, -(-extent // (count * step)) * step)
+
+    def fits(count: int) -> bool:
+        scratch = zip(earlier, cut_into(count)[1:], strict=True)
+        return sum(rows * estimate(stage.row_bytes) for stage, rows in scratch) <= budget
+
+    first = bisect.bisect_left(counts, True, key=fits)
+    if first == len(counts):
+        return []
+    blocks, work = cut_into(counts[first]), [structure.work(stage.body) for stage in chain]
+    shares = [rows * extent / blocks[0] / estimate(s.row.extent) for s, rows in zip(chain, blocks, strict=True)]
+    recomputed = sum(each * (share - 1) for each, share in zip(work, shares, strict=True))
+    return blocks if recomputed <= _MOST_RECOMPUTED * sum(work) else []
 
 
 def _blocks(chain: list[_Stage], rows: int) -> list[int]:

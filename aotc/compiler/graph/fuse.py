@@ -11,6 +11,7 @@ from aotc.ir.tensor import Tensor
 
 _MOST_OPERATIONS = 120
 """In one fused body. This bounds the size of kernels, and keeps the time to compile a long chain linear."""
+_LONGEST_POSITION = 1000
 
 
 def fuse(program: Program) -> None:
@@ -27,7 +28,7 @@ def _fuse_one_input(op: ir.OpView) -> ir.OpView | None:
         if source is None or _length(source) + _length(op) > _MOST_OPERATIONS:
             continue
         body = _fused(consumer, tensor, read_body(source), may_reshape=isinstance(op, dialects.Map))
-        if body is not None:
+        if body is not None and rewriting.longest_position(body) < _LONGEST_POSITION:
             with rewriting.before(op, source):
                 fused = rewriting.like(op, body)
                 operations.replace(op, graph.view(fused, operations.result(op).shape))

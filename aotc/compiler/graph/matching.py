@@ -32,4 +32,6 @@ def reduced(tensor: Tensor, reduction: str) -> tuple[Tensor, tuple[int, ...]] | 
 
 
 def has_one_user(tensor: Tensor) -> bool:
-    return len(operations.users(tensor)) == 1
+    users = operations.readers(tensor)  # Looks no further than the second, as there may be thousands.
+    first = next(users, None)
+    return first is not None and all(each == first for each in users)

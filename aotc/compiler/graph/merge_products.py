@@ -49,11 +49,14 @@ def _as_projection(op: ir.OpView) -> _Projection | None:
 
 
 def _only_feeds_products(tensor: Tensor) -> bool:
-    return all(
-        isinstance(user, dialects.MatMul)
-        or (isinstance(user, dialects.Reshape | dialects.Transpose) and _only_feeds_products(operations.result(user)))
-        for user in operations.users(tensor)
-    )
+    users = operations.users(tensor)
+    while users:
+        user = users.pop()
+        if isinstance(user, dialects.Reshape | dialects.Transpose):
+            users += operations.users(operations.result(user))
+        elif not isinstance(user, dialects.MatMul):
+            return False
+    return True
 
 
 def _merge(group: list[_Projection]) -> None:
@@ -68,4 +71,4 @@ def _merge(group: list[_Projection]) -> None:
             for each, start in zip(group, starts, strict=False)
         ]
     for each, part in zip(group, parts, strict=True):
-        operations.replace(each.result.value.owner, part)
+        Program.current().replace(each.result.value.owner, part)

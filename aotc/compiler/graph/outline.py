@@ -155,4 +155,6 @@ def _costs(bodies: Sequence[Body], tensors: Sequence[Tensor]) -> dict[str, int]:
         if structure.factors(each)
     )
     size = symbolic.total(tensor.size * tensor.dtype.itemsize for tensor in tensors)
-    return {name: value for name, value in (("flops", flops), ("bytes", size)) if isinstance(value, int)}
+    return {
+        name: min(value, 2**63 - 1) for name, value in (("flops", flops), ("bytes", size)) if isinstance(value, int)
+    }

@@ -1,9 +1,9 @@
 """Turns a concatenation into stores to its parts' places. Fusion then has each part computed in its place."""
 
+import itertools
 from collections.abc import Iterator
 
 from aotc.compiler.graph import rewriting, views
-from aotc.compiler.graph.matching import has_one_user
 from aotc.ir import dialects, graph, operations, scalar, symbolic
 from aotc.ir.body import Body, point
 from aotc.ir.mlir import ir
@@ -27,9 +27,10 @@ def place_concats(program: Program) -> None:
 
 def _is_inner(op: ir.OpView) -> bool:
     """Whether `op` only feeds a longer concatenation along the same axis."""
-    if not has_one_user(operations.result(op)):
+    users = list(itertools.islice(operations.readers(operations.result(op)), 2))
+    if len(users) != 1:  # Two uses in one user count, or repeated doubling would give countless parts.
         return False
-    (user,) = operations.users(operations.result(op))
+    (user,) = users
     is_near = isinstance(user, dialects.Concat) and user.operation.block == op.operation.block
     return is_near and operations.attribute(user, "axis") == operations.attribute(op, "axis")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from aotc.dtypes import F32, I8, U8
 from aotc.ir import dialects, graph, operations, quantization
-from aotc.ir.knowledge import Knowledge, constant_array
+from aotc.ir.knowledge import array_nearby, constant_array
 from aotc.ir.mlir import ir
 from aotc.ir.quantization import Encoding
 from aotc.ir.tensor import Tensor
@@ -59,7 +59,7 @@ def encoding_of(op: ir.OpView | None) -> Encoding | None:
 
 
 def _encoding(*parameters: Tensor) -> Encoding | None:
-    scale, zero_point = (Knowledge().array(each) if each.size == 1 else None for each in parameters)
+    scale, zero_point = (array_nearby(each) if each.size == 1 else None for each in parameters)
     if scale is None or zero_point is None or not 0 < float(scale.item()) < math.inf:
         return None
     return Encoding(float(scale.item()), int(zero_point.item()))
@@ -77,7 +77,7 @@ def is_packed_matrix(tensor: Tensor) -> bool:
 
 def folded(tensor: Tensor) -> Tensor:
     """`tensor` as a constant if it can be one, and as a single number if all its elements are equal."""
-    array = Knowledge().array(tensor)
+    array = array_nearby(tensor)
     if array is None:
         return tensor
     return graph.constant(array.flat[0] if np.unique(array).size == 1 else array)

@@ -19,7 +19,7 @@ def remove_dead_code(program: Program) -> None:
     _remove_unused(program.block, set(), printer)
     keys = {operations.attribute(op, "key") for op in program.walk() if isinstance(op, dialects.Constant)}
     for key in program.constants.keys() - keys:
-        del program.constants[key]
+        program.drop_constant(key)
 
 
 def _remove_repeated_checks(block: ir.Block, outer: frozenset[object]) -> None:

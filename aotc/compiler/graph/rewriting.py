@@ -6,7 +6,7 @@ from typing import Any
 
 from aotc.compiler.graph.matching import has_one_user
 from aotc.dtypes import DType
-from aotc.ir import dialects, graph, indexing, operations, scalar
+from aotc.ir import dialects, graph, indexing, operations, scalar, symbolic
 from aotc.ir.body import Body
 from aotc.ir.mlir import ir
 from aotc.ir.scalar import Expr
@@ -58,6 +58,12 @@ def loads(body: Body) -> list[Expr]:
 
 def loaded_tensors(body: Body) -> list[Tensor]:
     return list(dict.fromkeys(load.detail for load in loads(body)))
+
+
+def longest_position(body: Body) -> int:
+    """The characters in the longest integer formula of `body`. Each inlining may double that."""
+    dims = {dim for node in scalar.walk(*body.roots) for dim in node.dims if not isinstance(dim, int | symbolic.Var)}
+    return max((len(symbolic.spell(dim, dict.fromkeys(dim.free, "i"))) for dim in dims), default=0)
 
 
 def inline(consumer: Body, tensor: Tensor, producer: Body) -> Body:

@@ -12,7 +12,7 @@ from aotc.compiler.choices import DEFAULTS, Choices, key_of
 from aotc.compiler.graph import rewriting
 from aotc.compiler.structure import Contraction, Operand, estimate
 from aotc.compiler.targets import Target
-from aotc.ir import graph, operations, scalar, symbolic
+from aotc.ir import graph, scalar, symbolic
 from aotc.ir.body import Body, point, read_body
 from aotc.ir.evaluation import evaluate_body
 from aotc.ir.knowledge import constant_array
@@ -46,8 +46,11 @@ def use_winograd(program: Program, target: Target, choices: Choices = DEFAULTS) 
         if body and convolution:
             with rewriting.before(op):
                 sizes = _ranked_sizes(convolution, target)
+                sizes = {
+                    name: n for name, n in sizes.items() if not n or program.budget.has_room(_bytes(convolution, n))
+                }
                 if size := choices.pick(f"winograd {key_of(convolution.contraction)}", sizes):
-                    operations.replace(op, _rewritten(op, body, convolution, size))
+                    program.replace(op, _rewritten(op, body, convolution, size))
 
 
 def _as_convolution(body: Body) -> _Convolution | None:
@@ -89,6 +92,12 @@ def _ranked_sizes(convolution: _Convolution, target: Target) -> dict[str, int]:
     costs = {size: cost(size, (size + winograd.TAPS - 1) ** 2, _TRANSFORM_COST) for size in winograd.SIZES}
     costs = {0: _LEAST_GAIN * cost(1, winograd.TAPS**2, 0), **costs}
     return {f"F({size},3)" if size else "direct": size for size in sorted(costs, key=costs.__getitem__)}
+
+
+def _bytes(convolution: _Convolution, size: int) -> int:
+    """Of the transformed filters."""
+    filters = estimate(convolution.channel.extent * convolution.contraction.column.extent)
+    return filters * (size + winograd.TAPS - 1) ** 2 * dtypes.F32.itemsize
 
 
 def _rewritten(op: ir.OpView, body: Body, convolution: _Convolution, size: int) -> Tensor:

@@ -2,7 +2,7 @@
 
 from aotc.compiler import structure
 from aotc.compiler.graph import rewriting
-from aotc.ir import dialects, indexing, operations, scalar, symbolic
+from aotc.ir import dialects, indexing, operations, scalar
 from aotc.ir.body import Body, read_body
 from aotc.ir.mlir import ir
 
@@ -29,7 +29,8 @@ def read_through_views(body: Body) -> tuple[Body, list[ir.OpView]]:
         if isinstance(op, dialects.Map) and len(op.regions[0].blocks[0].operations) <= 2 * _CHEAP:
             view = read_body(op)
             candidate = rewriting.inline(body, tensor, view) if is_view(view) else None
-            if candidate is not None and _irregularity(candidate) <= _irregularity(body) and _is_short(candidate):
+            is_short = candidate is not None and rewriting.longest_position(candidate) < _LONGEST_POSITION
+            if candidate is not None and is_short and _irregularity(candidate) <= _irregularity(body):
                 body = candidate
                 inlined += [op] if _is_models_own(op) else []
                 pending += rewriting.loaded_tensors(view)
@@ -51,11 +52,3 @@ def _irregularity(body: Body) -> int:
         count += sum(structure.as_operand(factor) is None for factor in structure.factors(reduction) or ())
         count += bool(scalar.find("branch", structure.split_guard(reduction)[1]))
     return count
-
-
-def _is_short(body: Body) -> bool:
-    dims = (dim for load in rewriting.loads(body) for dim in load.dims)
-    return all(
-        isinstance(dim, int) or len(symbolic.spell(dim, dict.fromkeys(dim.free, "i"))) < _LONGEST_POSITION
-        for dim in dims
-    )

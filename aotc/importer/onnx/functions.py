@@ -1,13 +1,21 @@
 """Function bodies, the model's own and ONNX's, with a calling node's attributes put in."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import onnx
 from onnx.defs import OpSchema
 
 from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.onnx.ordering import subgraphs
+from aotc.importer.onnx.schemas import canonical_domain
 from aotc.ir.tensor import Tensor
+
+FunctionKey: TypeAlias = tuple[str, str, str]
+
+
+def function_key(domain: str, name: str, overload: str) -> FunctionKey:
+    return canonical_domain(domain), name, overload
 
 
 def has_body(schema: OpSchema) -> bool:

@@ -9,9 +9,11 @@ import onnx
 from aotc.dtypes import DType
 from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.onnx import interface, schemas
+from aotc.importer.onnx.expansion import check_expansion
+from aotc.importer.onnx.functions import function_key
 from aotc.importer.onnx.ordering import names_read, needed_nodes
 from aotc.importer.onnx.reader import check_names, read_model
-from aotc.importer.onnx.walk import Scope, function_key
+from aotc.importer.onnx.walk import Scope
 from aotc.importer.onnx.weights import Weights, initializers
 from aotc.importer.refusal import Cause, Refusal
 from aotc.importer.requests import require_outputs
@@ -32,6 +34,8 @@ def import_onnx(
         model = read_model(path)
     check_names(model)
     graph = model.graph
+    functions = {function_key(each.domain, each.name, each.overload): each for each in model.functions}
+    check_expansion(graph, functions)
     output_names = _output_names(graph, outputs)
     constants = initializers(graph)
     declared = [each for each in graph.input if each.name not in constants]
@@ -40,7 +44,6 @@ def import_onnx(
     # A dropped input may still be pinned, and so pin the dimensions that it shares with others.
     shaped = [each for each in declared if each.name in types or each.name in (shapes or {})]
 
-    functions = {function_key(each.domain, each.name, each.overload): each for each in model.functions}
     scope = Scope(Weights(path), functions, schemas.opsets_of(model.opset_import))
     with Program() as program:
         input_shapes, free = interface.input_shapes(shaped, shapes or {}, bounds or {})

@@ -11,6 +11,7 @@ from aotc import dtypes
 from aotc.dtypes import Array, DType
 from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.axes import normalize_axis
+from aotc.ir import limits
 from aotc.ir.knowledge import Knowledge
 from aotc.ir.symbolic import Dim
 from aotc.ir.tensor import Tensor
@@ -55,11 +56,16 @@ class Node:
         """The elements of a shape, axes or pads operand. They are read in the run if they cannot be worked out now."""
         if not isinstance(tensor.size, int):
             raise UnsupportedError("the length of a shape, axes or pads operand must be known at compile time")
+        limits.require_sizes(tensor.size, len(self.proto.output))
         return self.knowledge.dims(tensor)
 
     def dims_or_attribute(self, tensor: Tensor | None, name: str, default: Any = _REQUIRED) -> Any:
         """An operand that was an attribute in older opsets."""
-        return self.attribute(name, default) if tensor is None else self.dims(tensor)
+        if tensor is not None:
+            return self.dims(tensor)
+        values = self.attribute(name, default)
+        limits.require_sizes(len(values or ()), len(self.proto.output))
+        return values
 
     def _decode(self, value: Any) -> Any:
         if isinstance(value, list):

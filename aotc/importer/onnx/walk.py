@@ -13,6 +13,7 @@ import onnx
 import aotc.importer.onnx.operators  # noqa: F401  (fills the table)
 from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.onnx import functions, schemas
+from aotc.importer.onnx.functions import FunctionKey, function_key
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.ordering import names_read, needed_nodes, node_name, subgraphs
 from aotc.importer.onnx.table import ENTRIES
@@ -26,7 +27,6 @@ from aotc.ir.tensor import Tensor
 
 Value: TypeAlias = Tensor | Stored | Refusal | None
 """What a name stands for. None is an optional input that a function's caller left out."""
-FunctionKey: TypeAlias = tuple[str, str, str]
 NodePath: TypeAlias = tuple[tuple[str, ...], ...]
 """The outputs of a node and of the nodes around it, which identify it each time that it is built."""
 
@@ -56,7 +56,6 @@ class Scope:
     opsets: schemas.Opsets
     knowledge: Knowledge = field(default_factory=Knowledge)
     values: ChainMap[str, Value] = field(default_factory=ChainMap)
-    callers: tuple[FunctionKey, ...] = ()
     prefix: str = ""
     """The names of the nodes that called the enclosing local functions."""
     expanding: str | None = None
@@ -112,7 +111,7 @@ class Scope:
     def _tensors(self, names: Sequence[str]) -> list[Tensor | None]:
         values = [self._value(name) if name else None for name in names]
         if refusals := [each for each in values if isinstance(each, Refusal)]:
-            raise Refusal(cause for each in refusals for cause in each.causes)
+            raise Refusal(refusals)
         return [each if isinstance(each, Tensor) else None for each in values]
 
     def _value(self, name: str) -> Value:
@@ -122,7 +121,7 @@ class Scope:
         if isinstance(value, Stored):
             # It is kept in the innermost scope, since a tensor that is made in a region cannot be used outside it.
             try:
-                self.values[name] = graph.constant(self.weights.read(value))
+                self.values[name] = graph.weights(self.weights.read(value))
             except UnsupportedError as error:
                 self.values[name] = Refusal([Cause(str(error), "initializer", name)])
         return self.values[name]
@@ -154,8 +153,6 @@ class Scope:
             inputs.pop()
         key = function_key(node.domain, node.op_type, node.overload)
         if key in self.local_functions:
-            if key in self.callers:
-                raise ModelError("the function calls itself")
             return self._inside(node)._call(self.local_functions[key], node, inputs)
 
         domain = key[0]
@@ -195,7 +192,7 @@ class Scope:
     def _inside(self, call: onnx.NodeProto) -> Scope:
         key = function_key(call.domain, call.op_type, call.overload)
         opsets = {**self.opsets, **schemas.opsets_of(self.local_functions[key].opset_import)}
-        return dataclasses.replace(self, opsets=opsets, callers=(*self.callers, key), prefix=f"{self._name(call)}/")
+        return dataclasses.replace(self, opsets=opsets, prefix=f"{self._name(call)}/")
 
     def _call(
         self, function: onnx.FunctionProto, call: onnx.NodeProto, inputs: Sequence[Tensor | None]
@@ -220,7 +217,7 @@ class Scope:
         key = function_key(node.domain, node.op_type, node.overload)
         if key in self.local_functions:
             function = self.local_functions[key]
-            for inner in needed_nodes(function.node, function.output) if key not in self.callers else ():
+            for inner in needed_nodes(function.node, function.output):
                 yield from self._inside(node)._survey(inner)
         elif not self._is_supported(node):
             yield Cause(".".join(filter(None, key[:2])), "node", self._name(node))
@@ -231,9 +228,4 @@ class Scope:
     def _widen(self, refusal: Refusal, node: onnx.NodeProto) -> Refusal:
         """`refusal`, with the causes in the parts of `node` that were not reached."""
         read = [self.values.get(name) for name in names_read(node)]
-        inherited = [cause for each in read if isinstance(each, Refusal) for cause in each.causes]
-        return Refusal([*inherited, *refusal.causes, *self._survey(node)])
-
-
-def function_key(domain: str, name: str, overload: str) -> FunctionKey:
-    return schemas.canonical_domain(domain), name, overload
+        return Refusal([*(each for each in read if isinstance(each, Refusal)), refusal, *self._survey(node)])

@@ -14,6 +14,7 @@ from aotc.dtypes import Array
 from aotc.errors import ModelError
 from aotc.importer.onnx.node import dtype_of
 from aotc.impostors import failed_download
+from aotc.ir import limits
 
 Stored: TypeAlias = onnx.TensorProto | onnx.SparseTensorProto
 
@@ -31,6 +32,7 @@ class Weights:
     def __init__(self, model_path: Path | None) -> None:
         self._model_path = model_path
         self._files: dict[str, memoryview] = {}
+        self._sparse_bytes = 0
 
     def read(self, tensor: Stored) -> Array:
         name = tensor.name if isinstance(tensor, onnx.TensorProto) else tensor.values.name
@@ -54,6 +56,8 @@ class Weights:
 
     def _sparse(self, tensor: onnx.SparseTensorProto) -> Array:
         values, indices = self._dense(tensor.values), self._dense(tensor.indices)
+        self._sparse_bytes += math.prod(tensor.dims) * values.itemsize
+        limits.require(self._sparse_bytes, limits.MOST_SPARSE_BYTES, "sparse weights' full size", "store them dense")
         array = np.zeros(tuple(tensor.dims), values.dtype)
         shape, coordinates = (array.shape, tuple(indices.T)) if indices.ndim == 2 else ((array.size,), (indices,))
         array.reshape(-1)[np.ravel_multi_index(coordinates, shape)] = values

@@ -61,6 +61,10 @@ class Table:
         position = self._position(field)
         return 0.0 if position is None else float(array_at(self._data, position, dtype, 1)[0])
 
+    def length(self, field: int) -> int:
+        """Of a vector of integers or of tables."""
+        return self.vector(field, U32).size
+
     def vector(self, field: int, dtype: DType) -> Array:
         start, count = self._elements(field)
         return array_at(self._data, start, dtype, count)

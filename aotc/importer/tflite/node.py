@@ -7,6 +7,7 @@ from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.axes import normalize_axis
 from aotc.importer.tflite import schema
 from aotc.importer.tflite.reader import Operator, TensorRecord
+from aotc.ir import limits
 from aotc.ir.knowledge import Knowledge
 from aotc.ir.symbolic import Dim
 from aotc.ir.tensor import Tensor
@@ -51,6 +52,7 @@ class Node:
         """The elements of a shape or pads operand. They are read in the run if they cannot be worked out now."""
         if not isinstance(tensor.size, int):
             raise UnsupportedError("the length of a shape or pads operand must be known at compile time")
+        limits.require_sizes(tensor.size, len(self.operator.outputs))
         return self.knowledge.dims(tensor)
 
     def integers(self, tensor: Tensor) -> list[int]:

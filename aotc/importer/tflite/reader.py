@@ -22,6 +22,7 @@ from aotc.importer.tflite.schema import (
     QuantizationField,
     TensorField,
 )
+from aotc.ir import limits
 
 _Item = TypeVar("_Item")
 
@@ -92,6 +93,10 @@ def _read_graph(data: bytes) -> Graph:
     if (version := model.integer(ModelField.VERSION, U32)) != schema.VERSION:
         raise ModelError(f"its schema has version {version}, not {schema.VERSION}")
     main = _item(model.tables(ModelField.SUBGRAPHS), 0, "subgraph")
+    limits.require_node_count(main.length(GraphField.OPERATORS))  # Before any time goes into reading them.
+    operators = main.tables(GraphField.OPERATORS)
+    operands = (each.length(OperatorField.INPUTS) + each.length(OperatorField.OUTPUTS) for each in operators)
+    limits.require_node_count(sum(map(limits.counted_nodes, operands)))
     buffers = [_read_buffer(data, each) for each in model.tables(ModelField.BUFFERS)]
     kinds = [_read_kind(each) for each in model.tables(ModelField.OPERATOR_CODES)]
     tables = main.tables(GraphField.TENSORS)
@@ -101,7 +106,7 @@ def _read_graph(data: bytes) -> Graph:
         tensors,
         _tensors_at(main, GraphField.INPUTS, tensors),
         _tensors_at(main, GraphField.OUTPUTS, tensors),
-        [_read_operator(each, kinds, tensors) for each in main.tables(GraphField.OPERATORS)],
+        [_read_operator(each, kinds, tensors) for each in operators],
     )
 
 
@@ -141,6 +146,7 @@ def _read_kind(code: Table) -> str:
 
 
 def _read_tensor(tensor: Table, name: str, buffers: Sequence[Array]) -> TensorRecord:
+    limits.require_rank(max(map(tensor.length, (TensorField.SHAPE, TensorField.SIGNATURE))), f"tensor '{name}'")
     shape = tuple(tensor.vector(TensorField.SHAPE, I32).tolist())
     if any(size < 0 for size in shape):
         raise ModelError(f"tensor '{name}' has the shape {list(shape)}")

@@ -102,7 +102,7 @@ def _initial_value(record: TensorRecord) -> Tensor:
     """A constant, or a variable as it is after a reset."""
     dtype = record.dtype
     if record.data.size or 0 in record.shape:
-        return graph.constant(record.array())
+        return graph.weights(record.array())
     if record.is_variable and not record.quantization:
         return graph.broadcast_to(graph.constant(0, dtype), record.shape)
     raise ModelError(f"tensor '{record.name}' is read, but nothing has written it")

@@ -5,7 +5,7 @@ import pytest
 from onnx.helper import make_node
 
 from aotc.errors import ModelError
-from tests.support.onnx_models import assert_same, check, fold, from_nodes, normal, parse
+from tests.support.onnx_models import assert_same, check, compiled, fold, from_nodes, normal, parse
 
 
 def test_products_with_free_and_empty_dimensions():
@@ -50,3 +50,11 @@ def test_determinants_pivot_and_may_be_zero():
     x = normal(4, 5, 5)
     x[0], x[1, :, 0] = np.eye(5)[[1, 2, 0, 4, 3]], 0
     assert_same(fold(parse("g (float[4,5,5] x) => (y) { y = Det (x) }"), {"x": x}), {"y": np.linalg.det(x)})
+
+
+@pytest.mark.parametrize(("declared", "orders"), [(12, [12]), ("n", [0, 1, 9])])
+def test_determinants_of_large_or_free_order_run_as_a_loop(declared, orders):
+    determinants = compiled(parse(f"g (float[3,{declared},{declared}] x) => (y) {{ y = Det (x) }}"))
+    for order in orders:
+        x = normal(3, order, order)
+        assert_same(determinants({"x": x}), {"y": np.linalg.det(x)}, rtol=1e-4)

@@ -163,4 +163,4 @@ def constant(node: Node) -> Tensor:
     if name.startswith("value_string"):
         raise UnsupportedError("tensors of type STRING are not supported")
     dtype = {"value_float": dtypes.F32, "value_int": dtypes.I64}.get(name.removesuffix("s"))
-    return graph.constant(np.asarray(node.attribute(name), dtype))
+    return graph.weights(np.asarray(node.attribute(name), dtype))

@@ -8,15 +8,17 @@ from dataclasses import dataclass
 
 from aotc import dtypes
 from aotc.dtypes import DType
-from aotc.errors import ModelError, UnsupportedError
+from aotc.errors import ModelError
 from aotc.importer import axes
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.table import operator
 from aotc.importer.tensors import require_rank, scaled, widen
-from aotc.ir import graph, scalar, sizes, symbolic
+from aotc.ir import control, graph, scalar, sizes, symbolic
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim
 from aotc.ir.tensor import Tensor
+
+_MOST_UNROLLED_ROWS = 8
 
 
 def matrix_product(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
@@ -158,8 +160,8 @@ def _pivot_rows(matrices: Tensor) -> Tensor:
     return graph.compute(matrices.shape[:1], first_peak)
 
 
-def _eliminate(matrices: Tensor) -> tuple[Tensor, Tensor]:
-    """One step of Gaussian elimination: a factor of each determinant, and the smaller matrices that give the rest."""
+def _eliminate(product: Tensor, matrices: Tensor) -> list[Tensor]:
+    """One step of Gaussian elimination: each determinant so far, and the smaller matrices that give the rest."""
     count, rows, _ = matrices.shape
     pivots = _pivot_rows(matrices)
 
@@ -174,7 +176,8 @@ def _eliminate(matrices: Tensor) -> tuple[Tensor, Tensor]:
         return swapped(column + 1) - ratio * pivot_row(m, column + 1)
 
     factors = graph.compute([count], lambda m: scalar.select(pivots[m].equal(0), pivot_row(m, 0), -pivot_row(m, 0)))
-    return factors, graph.compute([count, rows - 1, rows - 1], remainder)
+    rest = symbolic.maximum(rows - 1, 0)
+    return [graph.elementwise("mul", product, factors), graph.compute([count, rest, rest], remainder)]
 
 
 @operator("Det")
@@ -183,11 +186,12 @@ def det(node: Node, x: Tensor) -> Tensor:
     *batch, rows, columns = x.shape
     sizes.require_equal(rows, columns, "the rows and columns of a matrix with a determinant")
     order = rows if isinstance(rows, int) else columns
-    if not isinstance(order, int):
-        raise UnsupportedError("the size of the matrices must be known at compile time: pin it with a shape")
     matrices = graph.reshape(widen(x), [symbolic.product(batch), order, order])
     product = graph.broadcast_to(graph.constant(1, matrices.dtype), matrices.shape[:1])
-    for _ in range(order):
-        factors, matrices = _eliminate(matrices)
-        product = graph.elementwise("mul", product, factors)
-    return graph.cast(graph.reshape(product, batch), x.dtype)
+    state = [product, matrices]
+    if isinstance(order, int) and order <= _MOST_UNROLLED_ROWS:
+        for _ in range(order):
+            state = _eliminate(*state)
+    else:
+        state, _ = control.loop(node.knowledge, order, state, lambda _, carried: control.Round(_eliminate(*carried)))
+    return graph.cast(graph.reshape(state[0], batch), x.dtype)
