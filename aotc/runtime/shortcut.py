@@ -36,8 +36,8 @@ def new_shortcut(call: Any, inputs: Sequence[InputSlot], outputs: Sequence[Outpu
 
 @functools.cache
 def _maker() -> Callable[[tuple[object, ...]], Shortcut]:
-    functions = (ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p) for name in _FUNCTIONS.split())
-    addresses = [*map(id, _OBJECTS), *functions]
+    addresses = [ctypes.c_void_p(id(each)) for each in _OBJECTS]
+    addresses += [ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p) for name in _FUNCTIONS.split()]
     make = ctypes.PyDLL(str(built_runtime()[0])).aotc_new_shortcut
     make.argtypes, make.restype = (ctypes.c_void_p, ctypes.py_object), ctypes.py_object
     return functools.partial(make, (ctypes.c_void_p * len(addresses))(*addresses))

@@ -127,13 +127,14 @@ DOT_PRODUCTS = {
 
 
 def _word_pairs(name: str) -> Callable[[ir.Value, ir.Value, ir.Value], ir.Value]:
-    """A lane is a pair of 16-bit words. With the high word of one factor cleared, their dot product is its product."""
+    """A lane is a pair of 16-bit words. If the high word of one factor is zero, their dot product is its product."""
 
     def step(totals: ir.Value, left: ir.Value, right: ir.Value) -> ir.Value:
         own = totals.type.shape[0]
         lanes = max(4, 1 << (own - 1).bit_length())
-        factors = (left, binary("andi", right, instructions.like(0xFFFF, right)))
-        words = [emit("llvm.bitcast", widened(integer_type(16), 2 * lanes), with_lanes(x, lanes)) for x in factors]
+        words = [
+            emit("llvm.bitcast", widened(integer_type(16), 2 * lanes), with_lanes(x, lanes)) for x in (left, right)
+        ]
         wide = with_lanes(totals, lanes)
         is_fused = name == "vpdpwssd"
         result = (
@@ -145,4 +146,4 @@ def _word_pairs(name: str) -> Callable[[ir.Value, ir.Value, ir.Value], ir.Value]
 
 
 WORD_PRODUCTS = {name: _word_pairs(name) for name in ("pmaddwd", "vpdpwssd")}
-"""Each adds, to the 32-bit totals, the products of two vectors of bytes that are already widened to 32 bits."""
+"""Each adds the products of two vectors of widened bytes to the totals. One must have no bits above the low 16."""

@@ -282,6 +282,8 @@ class Emitter:
         if kind == "add" and term.op == "mul" and term not in self.scopes.known:
             left, right = (self.vector(factor, width) for factor in term.args)
             if self.target.word_product and width and all(map(_is_widened_byte, term.args)):
+                if all(factor.args[0].dtype == dtypes.I8 for factor in term.args):
+                    right = self.vector(term.args[1] & 0xFFFF, width)
                 return WORD_PRODUCTS[self.target.word_product](total, left, right)
             return instructions.apply("muladd", term.dtype, [left, right, total], self.target)
         return instructions.apply(kind, term.dtype, [total, self.vector(term, width)], self.target)
