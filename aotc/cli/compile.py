@@ -11,7 +11,8 @@ from aotc.cli.footprint import check_arena, footprint_lines
 from aotc.cli.inputs import Shapes
 from aotc.compiler.targets import TARGETS
 from aotc.packaging.bundle import Bundle
-from aotc.packaging.reader import read_program
+from aotc.packaging.format import MAGIC
+from aotc.packaging.reader import open_bundle, read_program
 
 
 @click.command()
@@ -38,7 +39,7 @@ def compile(
     dump_ir: Path | None,
 ) -> None:
     """Compile an ONNX, TFLite or PyTorch model into a bundle."""
-    options.check_destination(output, [model, tuning] if tuning else [model])
+    options.check_destination(output, [*_at_risk(model, output), *filter(None, [tuning])])
     start = time.perf_counter()
     bundle = compile_with_progress(model, targets, shapes, bounds, outputs, dump_ir, winograd=winograd, tuning=tuning)
     program = read_program(bundle)
@@ -54,6 +55,15 @@ def compile(
                 say(f"  {label:<7} {text}")
         else:
             say(f"  memory  {memory_text(variant)}")
+
+
+def _at_risk(model: Path, output: Path) -> list[Path]:
+    """The model's files. Finding its weights means reading it, which the usual output, a bundle, is spared."""
+    if not output.is_file() or open_bundle(output).data[: len(MAGIC)] == MAGIC:
+        return [model]
+    from aotc.importer.front_ends import files_of
+
+    return files_of(model)
 
 
 def compile_with_progress(

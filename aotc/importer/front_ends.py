@@ -6,7 +6,7 @@ import os
 import sys
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, TypeAlias
 
 from aotc.errors import ModelError
@@ -54,6 +54,16 @@ def format_of(model: Model) -> Format:
     raise ModelError(
         f"expected the path of a model, an onnx.ModelProto or an ExportedProgram, not {type(model).__name__}"
     )
+
+
+def files_of(model: Path) -> list[Path]:
+    """The model's own file, and those that hold its weights."""
+    if not model.is_file() or format_of(model) is not Format.ONNX:
+        return [model]
+    from aotc.importer.onnx.reader import location_entries, read_model
+
+    locations = {os.fsdecode(entry.value) for entry in location_entries(read_model(model))}
+    return [model, *(model.parent / each for each in locations)]
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:

@@ -29,7 +29,7 @@ class OutputSlot:
             self.allocate = (
                 functools.partial(np.empty, shape, spec.dtype)
                 if size < _WORTH_ALIGNING
-                else functools.partial(_aligned, shape, spec.dtype, size)
+                else functools.partial(_aligned, spec.name, shape, spec.dtype, size)
             )
 
     def bind(self, array: Array | None) -> Array | None:
@@ -56,9 +56,12 @@ class OutputSlot:
             raise RunError(f"out[{self.name!r}] has shape {list(array.shape)}, but this run's output has {shape}")
 
 
-def _aligned(shape: tuple[int, ...], dtype: DType, size: int) -> Array:
+def _aligned(name: str, shape: tuple[int, ...], dtype: DType, size: int) -> Array:
     ffi, lib = runtime()
-    memory = np.empty(size + lib.AOTC_ALIGNMENT, np.uint8)
+    try:
+        memory = np.empty(size + lib.AOTC_ALIGNMENT, np.uint8)
+    except MemoryError as error:
+        raise RunError(f"there is not enough memory for the output {name!r}, of {size:,} bytes") from error
     address = int(ffi.cast("uintptr_t", ffi.from_buffer(memory)))
     return np.ndarray(shape, dtype, memory, -address % lib.AOTC_ALIGNMENT)
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 import aotc
@@ -44,6 +45,11 @@ def test_a_refusal_changes_no_file(cli, work, arguments, message):
     before = {path: path.read_bytes() for path in work.iterdir()}
     assert message in cli("compile", *arguments, status=1).stderr
     assert {path: path.read_bytes() for path in work.iterdir()} == before
+
+
+def test_the_output_never_replaces_the_weights(cli):
+    onnx.save(onnx.load("model.onnx"), "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
+    assert "will not overwrite" in cli("compile", "m.onnx", "-o", "m.data", status=1).stderr
 
 
 def test_a_terminal_sees_progress():

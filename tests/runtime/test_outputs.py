@@ -84,3 +84,9 @@ def test_an_input_that_changes_form_between_runs_is_checked_again():
     ):
         with pytest.raises(Error, match=message):
             session.run(inputs)
+
+
+def test_an_output_too_large_for_memory_is_named():
+    session = Session(bundle(Assembler(), outputs=[TensorSpec("y", F32, (2**60,))]))
+    with pytest.raises(Error, match="not enough memory for the output 'y'"):
+        session.run({})

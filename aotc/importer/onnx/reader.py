@@ -1,6 +1,8 @@
 """Reads ONNX's files, and says what is wrong with one that cannot be read."""
 
 import functools
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -54,25 +56,48 @@ def parse_tensor(data: bytes, path: Path) -> tuple[str, Array]:
     return tensor.name, Weights(path).read(tensor)
 
 
+def follow_links(model: onnx.ModelProto, path: Path) -> Path:
+    """Points the external data at its real files, for engines that refuse links. Gives the folder that holds them."""
+    weights, entries = Weights(path), location_entries(model)
+    files = [weights.locate(entry.value).resolve() for entry in entries]
+    folder = Path(os.path.commonpath([file.parent for file in files])) if files else path.parent
+    for entry, file in zip(entries, files, strict=True):
+        entry.value = str(file.relative_to(folder))
+    return folder
+
+
+def location_entries(model: onnx.ModelProto) -> list[onnx.StringStringEntryProto]:
+    """Every mention of a weights file."""
+    tensors = (each for each in _contents(model) if isinstance(each, onnx.TensorProto))
+    external = filter(onnx.external_data_helper.uses_external_data, tensors)
+    return [entry for tensor in external for entry in tensor.external_data if entry.key == "location"]
+
+
 def check_names(model: onnx.ModelProto) -> None:
     """protobuf gives a string that is not UTF-8 as bytes, which nothing after this expects."""
+    for each in _contents(model):
+        if isinstance(each, bytes):
+            raise ModelError(f"the model is damaged: the name {each[:80]!r} is not UTF-8; export it again")
+
+
+def _contents(model: onnx.ModelProto) -> Iterator[object]:
+    """Every message and string in the model, at any depth."""
     pending: list[Any] = [model]
     while pending:
-        message = pending.pop()
-        for name, is_repeated, is_text in _fields_with_names(message.DESCRIPTOR):
-            if is_repeated or message.HasField(name):
-                values = getattr(message, name) if is_repeated else [getattr(message, name)]
-                if not is_text:
-                    pending += values
-                elif wrong := [each for each in values if isinstance(each, bytes)]:
-                    raise ModelError(f"the model is damaged: the name {wrong[0][:80]!r} is not UTF-8; export it again")
+        yield (item := pending.pop())
+        if not isinstance(item, str | bytes):
+            for name, is_repeated in _fields_with_names(item.DESCRIPTOR):
+                if is_repeated:
+                    pending += getattr(item, name)
+                elif item.HasField(name):
+                    pending.append(getattr(item, name))
 
 
 @functools.cache
-def _fields_with_names(descriptor: Any) -> list[tuple[str, bool, bool]]:
-    """Each field of text or of messages, whether it is repeated, and whether it is text."""
+def _fields_with_names(descriptor: Any) -> list[tuple[str, bool]]:
+    """Each field of text or of messages, and whether it is repeated."""
     return [
-        (field.name, not field.has_presence, field.type == field.TYPE_STRING)
+        (field.name, not field.has_presence)
         for field in descriptor.fields
         if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE) and field.name not in _REMARKS
     ]

@@ -46,7 +46,10 @@ class Weights:
     def _dense(self, tensor: onnx.TensorProto) -> Array:
         dtype = dtype_of(tensor.data_type)
         if tensor.data_location != onnx.TensorProto.EXTERNAL:
-            return onnx.numpy_helper.to_array(tensor)
+            try:
+                return onnx.numpy_helper.to_array(tensor)
+            except ValueError as error:
+                raise ValueError(f"its data is not that many elements of {dtype}") from error
         bits = math.prod(tensor.dims) * _PACKED_BITS.get(dtype, 8 * dtype.itemsize)
         data = self._external_bytes(tensor, (bits + 7) // 8)
         if dtype in _PACKED_BITS:
@@ -69,7 +72,7 @@ class Weights:
         if offset < 0 or int(fields.get("length", length)) != length:
             raise ValueError(f"its place in '{location}' does not fit its {length} bytes")
         if location not in self._files:
-            self._files[location] = _map_file(self._locate(location))
+            self._files[location] = _map_file(self.locate(location))
         if problem := failed_download(self._files[location]):
             raise ModelError(f"the weights file '{location}' holds no weights: {problem}")
         data = self._files[location][offset : offset + length]
@@ -77,7 +80,8 @@ class Weights:
             raise ModelError(f"the weights file '{location}' ends before '{tensor.name}' does; copy it again")
         return data
 
-    def _locate(self, location: str) -> Path:
+    def locate(self, location: str) -> Path:
+        """The weights file that the model names so."""
         if self._model_path is None:
             raise ModelError(f"the model keeps weights in '{location}': pass the model's path, so that they are found")
         if os.path.isabs(location) or os.path.normpath(location).split(os.sep)[0] == os.pardir:
