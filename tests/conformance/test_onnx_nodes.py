@@ -24,9 +24,6 @@ EXPECTED_REFUSALS = {
 }
 # These store what another generator drew, so only their shapes and types can be compared.
 DRAWS_NUMBERS = re.compile(r"test_(bernoulli|random_?(uniform|normal)|multinomial|training_dropout(?!_zero_ratio))")
-# These store the rounding errors of NumPy's float32 FFT: 1.9e-7 where the answer is 0, with a tolerance of 1e-7.
-# aotc's answer is the exact one, so it fails them as they stand, and is held to a tolerance that covers that noise.
-NOISY_TOLERANCES = {"test_dft_inverse": 3e-7, "test_dft_inverse_opset19": 3e-7}
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # Some cases overflow on purpose while they make their data.
@@ -59,4 +56,4 @@ def test_node(case):
         actual, expected = prepared.run([as_array(each) for each in inputs]), [as_array(each) for each in outputs]
         assert [(each.dtype, each.shape) for each in actual] == [(each.dtype, each.shape) for each in expected]
         if not DRAWS_NUMBERS.match(case.name):
-            Runner.assert_similar_outputs(expected, actual, case.rtol, NOISY_TOLERANCES.get(case.name, case.atol))
+            Runner.assert_similar_outputs(expected, actual, case.rtol, case.atol)

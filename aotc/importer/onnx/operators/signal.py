@@ -1,9 +1,7 @@
-"""Fourier transforms, as direct sums, and the mel filter bank."""
-
-import math
+"""Fourier transforms and the mel filter bank."""
 
 from aotc.dtypes import F32, F64
-from aotc.importer import axes
+from aotc.importer import axes, fourier
 from aotc.importer.onnx.node import Node, dtype_of
 from aotc.importer.onnx.operands import only_dim, only_element
 from aotc.importer.onnx.table import operator
@@ -20,32 +18,6 @@ def _count(node: Node, tensor: Tensor, name: str) -> Dim:
     return sizes.as_size(count, f"'{name}'")
 
 
-def _transform(x: Tensor, length: Dim, *, inverse: bool, onesided: bool) -> Tensor:
-    """The transform along axis 1 of `[outer, samples, inner, parts]`, where the parts are real and imaginary.
-
-    It is summed in float64, since the terms of a direct sum cancel far more than those of a fast transform.
-    """
-    outer, samples, inner, parts = x.shape
-    sizes.require(symbolic.less(0, parts) * symbolic.less(parts, 3), "the last axis must be 1 or 2 long, not ", parts)
-    half, is_real = length // 2 + 1, inverse and onesided
-    step = (math.tau if inverse else -math.tau) / scalar.coerce(length, F64)
-    cosines, sines = (graph.compute([length], lambda at, f=f: scalar.apply(f, step * at)) for f in ("cos", "sin"))
-
-    def element(row: Dim, place: Dim, column: Dim, part: Dim) -> Expr:
-        def term(sample: Dim) -> Expr:
-            turn = place * sample % length
-            real, imaginary = (x.padded([row, sample, column, each]).cast(F64) for each in range(2))
-            cos, sin = cosines[turn], sines[turn]
-            value = scalar.select(scalar.within(part, 1), real * cos - imaginary * sin, real * sin + imaginary * cos)
-            # In half of a spectrum, all frequencies but the lowest and the highest stand for their mirror images too.
-            return scalar.select(scalar.within(2 * sample % length, 1), value, 2 * value) if is_real else value
-
-        total = scalar.reduce("add", [symbolic.minimum(samples, half if is_real else length)], term)
-        return (total / length if inverse else total).cast(x.dtype)
-
-    return graph.compute([outer, half if onesided and not inverse else length, inner, 1 if is_real else 2], element)
-
-
 @operator("DFT")
 def dft(node: Node, x: Tensor, dft_length: Tensor | None = None, axis: Tensor | None = None) -> Tensor:
     require_rank(x, "the input", 2)
@@ -58,7 +30,7 @@ def dft(node: Node, x: Tensor, dft_length: Tensor | None = None, axis: Tensor | 
         length = sizes.as_size(2 * (samples - 1) if inverse and onesided else samples, "the length of the transform")
     else:
         length = _count(node, dft_length, "dft_length")
-    y = _transform(graph.reshape(x, [outer, samples, inner, parts]), length, inverse=inverse, onesided=onesided)
+    y = fourier.transform(graph.reshape(x, [outer, samples, inner, parts]), length, inverse=inverse, onesided=onesided)
     return graph.reshape(y, axes.as_shape([*axes.spread(chosen, y.shape[1:2], shape), y.shape[3]]))
 
 
@@ -81,7 +53,7 @@ def stft(
         return value if window is None else value * window[at]
 
     frames = graph.reshape(graph.compute([batch, count, length, parts], sample), [batch * count, length, 1, parts])
-    y = _transform(frames, length, inverse=False, onesided=bool(node.attribute("onesided", 1)))
+    y = fourier.transform(frames, length, inverse=False, onesided=bool(node.attribute("onesided", 1)))
     return graph.reshape(y, [batch, count, y.shape[1], 2])
 
 
