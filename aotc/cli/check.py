@@ -4,12 +4,13 @@ from pathlib import Path
 
 import click
 
+from aotc.checking.comparison import compare
 from aotc.cli import options
-from aotc.cli.comparison import compare
 from aotc.cli.compile import compile_with_progress
-from aotc.cli.display import counted, print_table, say
+from aotc.cli.display import counted, note, print_table, say
 from aotc.cli.inputs import Shapes, gather_inputs
 from aotc.cli.sessions import open_session
+from aotc.errors import Error
 from aotc.packaging.format import MAGIC
 from aotc.packaging.reader import open_bundle
 from aotc.runtime.inputs import as_input
@@ -33,6 +34,12 @@ _DIFFERENT = 3  # Statuses 1 and 2 are a refusal and a wrong flag.
     metavar="X",
     help="The largest difference allowed, as a share of an output's largest value. The default is 1e-4 for float32.",
 )
+@click.option(
+    "--reproducer",
+    type=options.PATH,
+    metavar="DIR",
+    help="Write the first node that differs here, as a model of its own with its inputs.",
+)
 def check(
     model: Path,
     bundle: Path | None,
@@ -44,25 +51,29 @@ def check(
     threads: int | None,
     seed: int,
     tolerance: float | None,
+    reproducer: Path | None,
 ) -> None:
     """Compare a compiled model's outputs with a reference's.
 
     MODEL is compiled first, unless its BUNDLE is given. The reference is ONNX Runtime if that is installed, and
-    otherwise ONNX's own evaluator. For a TFLite model it is LiteRT. The status is 3 if an output differs.
+    otherwise ONNX's own evaluator. For a TFLite model it is LiteRT. If an output differs, the status is 3, and the
+    first node that differs is named.
     """
-    from aotc.cli.reference import reference_outputs
+    from aotc.checking.reference import reference_outputs
 
     if model.is_file() and open_bundle(model).data[: len(MAGIC)] == MAGIC:
         raise click.UsageError(f"{model} is a bundle; the reference needs its model too: aotc check MODEL {model}")
     if bundle is not None and (targets or bounds or outputs):
         raise click.UsageError("--target, --bound and --outputs apply to compiling, so they cannot go with a bundle")
+    if reproducer is not None:
+        _check_folder(reproducer, model)
     session = open_session(bundle or compile_with_progress(model, targets, shapes, bounds, outputs), threads, seed)
     if bundle is None:  # They are pinned now, and may name an input that --outputs has dropped.
         shapes = {spec.name: shapes[spec.name] for spec in session.inputs if spec.name in shapes}
     given = gather_inputs(session.inputs, inputs, shapes, seed)
     got = session.run(given)
     converted = {spec.name: as_input(spec.name, given[spec.name], spec.dtype) for spec in session.inputs}
-    engine, want = reference_outputs(model, converted, list(got))
+    engine, want = reference_outputs(model, converted, list(got), note=note)
 
     verdicts = {name: compare(got[name], want[name], tolerance) for name in got}
     print_table(
@@ -71,5 +82,17 @@ def check(
     )
     if different := sum(not verdict.agrees for verdict in verdicts.values()):
         say(f"aotc for {session.target} differs from {engine} in {different} of {counted(len(got), 'output')}.")
+        from aotc.checking.trials import Setup
+        from aotc.cli.divergence import diagnose
+
+        setup = Setup(model, session.target, session.inputs, converted, want, threads, seed, tolerance)
+        diagnose(setup, got if bundle else None, reproducer)
         raise click.exceptions.Exit(_DIFFERENT)
     say(f"aotc for {session.target} agrees with {engine}.")
+
+
+def _check_folder(folder: Path, model: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise Error(f"cannot write into {folder}: it is a file; name a directory")
+    if model.resolve().with_suffix("") == folder.resolve() / "reproducer":
+        raise Error(f"will not overwrite {model}, which this command reads; name another directory")

@@ -9,7 +9,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from aotc.packaging.format import align
-from aotc.packaging.program import FreeDim, Variant
+from aotc.packaging.program import Executable, FreeDim, Program, TensorSpec, Variant
+from aotc.vm.disassembler import disassemble
+from aotc.vm.instructions import Operand
 
 _UNLIMITED_WIDTH = 1_000_000
 
@@ -81,3 +83,32 @@ def memory_text(variant: Variant) -> str:
     if variant.bytecode.allocates:
         text += "; tensors of unbounded size are allocated in the run"
     return text
+
+
+def type_text(spec: TensorSpec) -> str:
+    if spec.quantization is None:
+        return spec.dtype.name
+    return f"{spec.dtype.name} (scale {spec.quantization.scale:.9g}, zero point {spec.quantization.zero_point})"
+
+
+def code_bytes(variant: Variant) -> int:
+    return sum(len(executable.image) for executable in variant.executables)
+
+
+def weight_bytes(variant: Variant) -> int:
+    """Equal weights are stored once, so they count once."""
+    return sum({weight.ctypes.data: weight.nbytes for weight in variant.weights if weight.nbytes}.values())
+
+
+def estimates_text(executable: Executable) -> str:
+    return ", ".join(f"{value:,} {name.replace('_', ' ')}" for name, value in executable.estimates.items())
+
+
+def bytecode_lines(program: Program, variant: Variant) -> list[str]:
+    remarks = {
+        Operand.INPUT: [repr(each.name) for each in program.inputs],
+        Operand.OUTPUT: [repr(each.name) for each in program.outputs],
+        Operand.WEIGHT: [size_text(each.nbytes) for each in variant.weights],
+        Operand.DISPATCH: [printable(each.name) for each in variant.dispatches],
+    }
+    return disassemble(variant.bytecode, remarks).splitlines()

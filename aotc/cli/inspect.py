@@ -7,11 +7,27 @@ from typing import Any
 import click
 
 from aotc.cli import options
-from aotc.cli.display import arena_bytes, counted, memory_text, print_table, say, shape_text, size_text
+from aotc.cli.display import (
+    arena_bytes,
+    bytecode_lines,
+    code_bytes,
+    counted,
+    estimates_text,
+    memory_text,
+    note,
+    print_table,
+    say,
+    shape_text,
+    size_text,
+    type_text,
+    weight_bytes,
+)
+from aotc.cli.report.page import render
+from aotc.files import write_atomically
 from aotc.packaging import format
 from aotc.packaging.program import Dispatch, Program, TensorSpec, Variant
 from aotc.packaging.reader import open_bundle, read_program
-from aotc.vm.disassembler import disassemble
+from aotc.profiling.report import read_profile
 
 _NODES_SHOWN = 4
 
@@ -20,33 +36,44 @@ _NODES_SHOWN = 4
 @click.argument("bundle", type=options.PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for other programs.")
 @click.option("--bytecode", is_flag=True, help="Disassemble the host program too.")
-def inspect(bundle: Path, as_json: bool, bytecode: bool) -> None:
+@click.option("--html", type=options.PATH, metavar="FILE", help="Write a report here, to open in a browser.")
+@click.option(
+    "--profile", type=options.PATH, metavar="FILE", help="Add the times of `aotc bench --json` to the report."
+)
+def inspect(bundle: Path, as_json: bool, bytecode: bool, html: Path | None, profile: Path | None) -> None:
     """Show a bundle's inputs, outputs, sizes and dispatches."""
+    if html is not None:
+        options.check_destination(html, [bundle, profile] if profile else [bundle])
+    elif profile is not None:
+        raise click.UsageError("--profile adds times to the report, so it needs --html FILE")
     opened = open_bundle(bundle)
     program = read_program(opened, verify_weights=True)
+    summary = f"{size_text(opened.data.nbytes)}, format version {format.VERSION}"
+    if html is not None:
+        page = render(bundle.name, summary, program, read_profile(profile, program) if profile else None)
+        write_atomically(html, page.encode())
+        note(f"Wrote {html}")
     if as_json:
         click.echo(json.dumps(_program_json(program, opened.data.nbytes, bytecode), indent=2))
-        return
-    say(f"{bundle}: {size_text(opened.data.nbytes)}, format version {format.VERSION}")
+    elif html is None:
+        say(f"{bundle}: {summary}")
+        _print_program(program, bytecode)
+
+
+def _print_program(program: Program, bytecode: bool) -> None:
     _print_tensors("input", program.inputs)
     _print_tensors("output", program.outputs)
     for variant in program.variants:
         _print_variant(variant)
         if bytecode:
             say()
-            for line in disassemble(variant.bytecode).splitlines():
+            for line in bytecode_lines(program, variant):
                 say(line)
 
 
 def _print_tensors(heading: str, specs: tuple[TensorSpec, ...]) -> None:
     say()
-    print_table([heading, "type", "shape"], ([spec.name, _type_text(spec), shape_text(spec.shape)] for spec in specs))
-
-
-def _type_text(spec: TensorSpec) -> str:
-    if spec.quantization is None:
-        return spec.dtype.name
-    return f"{spec.dtype.name} (scale {spec.quantization.scale:.9g}, zero point {spec.quantization.zero_point})"
+    print_table([heading, "type", "shape"], ([spec.name, type_text(spec), shape_text(spec.shape)] for spec in specs))
 
 
 def _print_variant(variant: Variant) -> None:
@@ -54,8 +81,8 @@ def _print_variant(variant: Variant) -> None:
     say()
     say(f"target   {variant.target}")
     say(f"needs    {' '.join([variant.architecture, *variant.features])}")
-    say(f"code     {size_text(_code_bytes(variant))} in {counted(kernels, 'kernel')}")
-    say(f"weights  {size_text(_weight_bytes(variant))}")
+    say(f"code     {size_text(code_bytes(variant))} in {counted(kernels, 'kernel')}")
+    say(f"weights  {size_text(weight_bytes(variant))}")
     say(f"memory   {memory_text(variant)}")
     say()
     print_table(
@@ -70,8 +97,7 @@ def _print_variant(variant: Variant) -> None:
 
 def _print_placement(variant: Variant) -> None:
     for each in variant.dispatches:
-        if estimates := variant.executables[each.executable].estimates:
-            figures = ", ".join(f"{value:,} {name.replace('_', ' ')}" for name, value in estimates.items())
+        if figures := estimates_text(variant.executables[each.executable]):
             say()
             say(f"{each.name}, as its device's compiler estimates it (not measured): {figures}")
     if variant.fallbacks:
@@ -84,18 +110,9 @@ def _nodes_text(nodes: tuple[str, ...]) -> str:
     return ", ".join(nodes[:_NODES_SHOWN]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
-def _code_bytes(variant: Variant) -> int:
-    return sum(len(executable.image) for executable in variant.executables)
-
-
-def _weight_bytes(variant: Variant) -> int:
-    """Equal weights are stored once, so they count once."""
-    return sum({weight.ctypes.data: weight.nbytes for weight in variant.weights if weight.nbytes}.values())
-
-
 def _program_json(program: Program, size: int, with_bytecode: bool) -> dict[str, Any]:
     """The first variant's keys are repeated at the top, since most bundles have only that one."""
-    variants = [_variant_json(variant, with_bytecode) for variant in program.variants]
+    variants = [_variant_json(program, variant, with_bytecode) for variant in program.variants]
     return {
         "format_version": format.VERSION,
         "bundle_bytes": size,
@@ -120,13 +137,13 @@ def _dispatch_json(dispatch: Dispatch, variant: Variant) -> dict[str, Any]:
     return described | ({"estimates": executable.estimates} if executable.estimates else {})
 
 
-def _variant_json(variant: Variant, with_bytecode: bool) -> dict[str, Any]:
+def _variant_json(program: Program, variant: Variant, with_bytecode: bool) -> dict[str, Any]:
     described = {
         "target": variant.target,
         "architecture": variant.architecture,
         "features": variant.features,
-        "code_bytes": _code_bytes(variant),
-        "weight_bytes": _weight_bytes(variant),
+        "code_bytes": code_bytes(variant),
+        "weight_bytes": weight_bytes(variant),
         "arena_bytes": arena_bytes(variant),
         "scratch_bytes": variant.scratch_bytes,
         "stack_bytes": variant.stack_bytes,
@@ -134,4 +151,4 @@ def _variant_json(variant: Variant, with_bytecode: bool) -> dict[str, Any]:
         "dispatches": [_dispatch_json(each, variant) for each in variant.dispatches],
         "fallbacks": variant.fallbacks,
     }
-    return described | ({"bytecode": disassemble(variant.bytecode).splitlines()} if with_bytecode else {})
+    return described | ({"bytecode": bytecode_lines(program, variant)} if with_bytecode else {})

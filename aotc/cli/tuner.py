@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from aotc.cli.comparison import compare
+from aotc.checking.comparison import compare
 from aotc.cli.display import counted, note
 from aotc.cli.inputs import Shapes, gather_inputs
 from aotc.compiler.choices import Choices

@@ -1,12 +1,16 @@
 """Turns recorded runs into a profile and a trace, both as data for JSON."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from aotc.packaging.program import Variant
+from aotc.errors import Error
+from aotc.files import reason
+from aotc.packaging.program import Program, Variant
 from aotc.profiling.recording import Run
 
 _GIGA = 1e9
@@ -56,6 +60,37 @@ def summarize(variant: Variant, runs: Sequence[Run], threads: int, core_flops: f
         )
     median = float(np.median([run.seconds for run in runs]))
     return Profile(variant.target, threads, len(runs), median, peak, tuple(rows))
+
+
+def read_profile(path: Path, program: Program) -> Profile:
+    """The profile that `aotc bench --json` printed for a variant of `program`."""
+    try:
+        data = json.loads(path.read_bytes())
+        dispatches = tuple(map(_read_dispatch, data["dispatches"]))
+        threads, runs, seconds, peak = (_figure(data[key]) for key in ("threads", "runs", "seconds", "peak_gflops"))
+        profile = Profile(str(data["target"]), int(threads), int(runs), seconds, peak, dispatches)
+    except OSError as error:
+        raise Error(f"cannot read {path}: {reason(error)}") from error
+    except (KeyError, RecursionError, TypeError, ValueError) as error:
+        raise Error(f"{path} is not a profile; write one with `aotc bench BUNDLE --json`") from error
+    timed = profile.target, [(each.name, each.nodes) for each in dispatches]
+    if timed not in ((one.target, [(each.name, each.nodes) for each in one.dispatches]) for one in program.variants):
+        raise Error(f"{path} is the profile of another bundle; write this one's with `aotc bench BUNDLE --json`")
+    return profile
+
+
+def _read_dispatch(data: Any) -> DispatchProfile:
+    rates = (data[key] for key in ("gflops", "gbytes_per_second", "share_of_peak"))
+    identity = data["index"], data["name"], data["device"], tuple(data["nodes"])
+    calls, seconds = int(_figure(data["calls"])), _figure(data["seconds"])
+    gflops, gbytes, share = (None if rate is None else _figure(rate) for rate in rates)
+    return DispatchProfile(*identity, calls, seconds, gflops, gbytes, share)
+
+
+def _figure(value: Any) -> float:
+    if not 0 <= value < 2**63:
+        raise ValueError(value)
+    return float(value)
 
 
 def trace(variant: Variant, runs: Sequence[Run]) -> dict[str, Any]:

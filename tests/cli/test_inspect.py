@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -35,7 +36,7 @@ def test_names_stay_plain_text(cli):
 
 def test_bytecode(cli):
     assert "bind_input" not in cli("inspect", "double.aotc").stdout
-    assert "bind_input" in cli("inspect", "double.aotc", "--bytecode").stdout
+    assert re.search(r"bind_input b0, input 0 +; 'x'\n", cli("inspect", "double.aotc", "--bytecode").stdout)
     assert "input_dim" in json.loads(cli("inspect", "double.aotc", "--bytecode", "--json").stdout)["bytecode"][0]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aotc
-from aotc.cli.comparison import compare
+from aotc.checking.comparison import compare
 from aotc.cli.inputs import seeded_inputs
 from aotc.compiler.choices import Choices, RecordedChoices
 from aotc.compiler.passes import device_phases, run_passes

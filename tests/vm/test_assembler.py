@@ -21,7 +21,7 @@ def test_disassembly_shows_what_was_assembled():
         "    0  constant s0, -9223372036854775808",
         "    3  allocate b0, s0",
         "    6  check s0, 'größe {}', [s0]",
-        "   11  dispatch dispatch 2, s0, [b0, b0], []",
+        "   11  dispatch #2, s0, [b0, b0], []",
         "   18  branch_if_zero s0, @3",
         "   21  return",
     ]

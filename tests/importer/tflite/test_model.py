@@ -8,7 +8,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as litert
 
 import aotc
-from aotc.cli.reference import reference_outputs
+from aotc.checking.reference import reference_outputs
 from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.front_ends import import_model
 from aotc.importer.tflite import schema

@@ -1,14 +1,15 @@
 """Another engine's answers for a model, for `aotc check` to compare with. aotc's own answers never come from here."""
 
+import contextlib
 import importlib.util
 import os
-from collections.abc import Container, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from aotc.cli.display import note
 from aotc.dtypes import Array
 from aotc.errors import Error
 from aotc.importer.front_ends import Format, format_of
@@ -17,17 +18,25 @@ from aotc.importer.onnx.reader import read_model
 from aotc.importer.pytorch import to_onnx
 from aotc.importer.tflite.reader import read_graph
 
+_NUMPY_TYPE = re.compile(r"tensor\((bool|float|float16|double|u?int(8|16|32|64))\)")
 
-def reference_outputs(path: Path, inputs: Mapping[str, Array], names: Sequence[str]) -> tuple[str, dict[str, Array]]:
-    """The name of the engine that answered, and its value of each named tensor."""
-    model_format = format_of(path)
-    if model_format == Format.TFLITE:
-        return "LiteRT's reference kernels", _by_name(names, _litert(path, inputs, names))
-    model = to_onnx(path)[0] if model_format == Format.PYTORCH else read_model(path)
+
+def reference_outputs(
+    path: Path,
+    inputs: Mapping[str, Array],
+    names: Sequence[str],
+    *,
+    optional: bool = False,
+    note: Callable[[str], None] = lambda _: None,
+) -> tuple[str, dict[str, Array]]:
+    """The engine that answered, and its value of each named tensor, or of those that it can give if `optional`."""
+    if format_of(path) == Format.TFLITE:
+        return "LiteRT's reference kernels", _litert(path, inputs, names, optional)
+    model = onnx_form(path)
     _cut(model, path, list(inputs), names)
     if importlib.util.find_spec("onnxruntime"):
         try:
-            return "ONNX Runtime", _by_name(names, _onnx_runtime(model, path.parent, inputs))
+            return "ONNX Runtime", _onnx_runtime(model, path.parent, inputs, optional)
         except Exception as error:  # Its exceptions have no common base.
             note(f"ONNX Runtime cannot run this model, so ONNX's evaluator is the reference: {_summary(error)}")
     try:
@@ -36,13 +45,17 @@ def reference_outputs(path: Path, inputs: Mapping[str, Array], names: Sequence[s
         raise Error(f"there is nothing to compare with, as ONNX's evaluator failed: {_summary(error)}") from error
 
 
+def onnx_form(path: Path) -> onnx.ModelProto:
+    return to_onnx(path)[0] if format_of(path) == Format.PYTORCH else read_model(path)
+
+
 def _require_tensors(path: Path, names: Iterable[str], known: Container[str]) -> None:
     for name in names:
         if name not in known:
             raise Error(f"the bundle was not compiled from {path}, which has no tensor {name!r}")
 
 
-def _litert(path: Path, inputs: Mapping[str, Array], names: Sequence[str]) -> Sequence[object]:
+def _litert(path: Path, inputs: Mapping[str, Array], names: Sequence[str], optional: bool) -> dict[str, Array]:
     if not importlib.util.find_spec("ai_edge_litert"):
         raise Error("a TFLite model is checked against LiteRT: install it with `pip install ai-edge-litert`")
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -61,7 +74,11 @@ def _litert(path: Path, inputs: Mapping[str, Array], names: Sequence[str]) -> Se
         for name, array in inputs.items():
             interpreter.set_tensor(numbers[name], array)
         interpreter.invoke()
-        return [interpreter.get_tensor(numbers[name]) for name in names]
+        values = {}
+        for name in names:
+            with contextlib.suppress(ValueError) if optional else contextlib.nullcontext():
+                values[name] = interpreter.get_tensor(numbers[name])
+        return values
     except (RuntimeError, ValueError) as error:
         raise Error(f"there is nothing to compare with, as LiteRT failed: {_summary(error)}") from error
 
@@ -79,7 +96,9 @@ def _cut(model: onnx.ModelProto, path: Path, inputs: Sequence[str], outputs: Seq
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
 
 
-def _onnx_runtime(model: onnx.ModelProto, folder: Path, inputs: Mapping[str, Array]) -> Sequence[object]:
+def _onnx_runtime(
+    model: onnx.ModelProto, folder: Path, inputs: Mapping[str, Array], optional: bool
+) -> dict[str, Array]:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Checking a model is no consent to report its use.
     import onnxruntime
 
@@ -88,7 +107,8 @@ def _onnx_runtime(model: onnx.ModelProto, folder: Path, inputs: Mapping[str, Arr
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # the model as written
     settings.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder.absolute()))
     session = onnxruntime.InferenceSession(model.SerializeToString(), settings, providers=["CPUExecutionProvider"])
-    return list(session.run(None, dict(inputs)))
+    names = [each.name for each in session.get_outputs() if _NUMPY_TYPE.fullmatch(each.type) or not optional]
+    return _by_name(names, session.run(names, dict(inputs))) if names else {}
 
 
 def _onnx_evaluator(model: onnx.ModelProto, folder: Path, inputs: Mapping[str, Array]) -> Sequence[object]:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from aotc import dtypes
-from aotc.cli.display import shape_text
 from aotc.dtypes import Array, DType
 
 # Sums in another order round differently. A 16-bit float is allowed about four of its own steps.
@@ -16,12 +15,14 @@ _FLOAT_TOLERANCE = 1e-4
 class Verdict(NamedTuple):
     agrees: bool
     detail: str
+    is_rounding: bool = False
+    """Quantized values differ by one step at most, and not so many of them as to suggest a bias."""
 
 
 def compare(got: Array, want: Array, tolerance: float | None = None) -> Verdict:
     """The error is the largest difference, as a share of the reference's largest finite magnitude."""
     if got.shape != want.shape:
-        return Verdict(False, f"shape {shape_text(got.shape)}, but the reference has {shape_text(want.shape)}")
+        return Verdict(False, f"shape {list(got.shape)}, but the reference has {list(want.shape)}")
     if got.dtype != want.dtype:
         return Verdict(False, f"type {got.dtype}, but the reference has {want.dtype}")
     allowed = _default_tolerance(got.dtype) if tolerance is None else tolerance
@@ -33,7 +34,19 @@ def compare(got: Array, want: Array, tolerance: float | None = None) -> Verdict:
     if errors[worst] <= allowed:
         return Verdict(True, detail)
     index = tuple(map(int, np.unravel_index(worst, got.shape)))
-    return Verdict(False, f"{detail}; at {list(index)} it is {got[index]}, but the reference has {want[index]}")
+    detail += f"; at {list(index)} it is {got[index]!s}, but the reference has {want[index]!s}"
+    return Verdict(False, detail, _is_rounding(got, want))
+
+
+def is_quantized(dtype: DType) -> bool:
+    return dtypes.is_integer(dtype) and dtype.itemsize <= 2
+
+
+def _is_rounding(got: Array, want: Array) -> bool:
+    if not is_quantized(got.dtype):
+        return False
+    steps = np.abs(got.astype(np.int32) - want.astype(np.int32))
+    return bool(steps.max() == 1 and steps.sum() <= (steps.size + 1) // 2)
 
 
 def _default_tolerance(dtype: DType) -> float:

@@ -1,0 +1,36 @@
+"""Builds the page as a tree, so that a name from a model can only ever be text."""
+
+from collections.abc import Iterable, Sequence
+from xml.etree.ElementTree import Element
+
+from aotc.cli.display import printable
+
+
+def tag(name: str, classes: str = "", /, *content: Element | str, **attributes: str | float) -> Element:
+    """An underscore in an attribute's name stands for a hyphen."""
+    element = Element(name, {"class": classes} if classes else {})
+    for key, value in attributes.items():
+        element.set(key.replace("_", "-"), _legible(value) if isinstance(value, str) else f"{round(value, 2):.10g}")
+    for each in content:
+        if not isinstance(each, str):
+            element.append(each)
+        elif len(element):
+            element[-1].tail = (element[-1].tail or "") + _legible(each)
+        else:
+            element.text = (element.text or "") + _legible(each)
+    return element
+
+
+def _legible(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[Element | str]]) -> Element:
+    head = tag("tr", "", *(tag("th", "", each) for each in headings))
+    return tag("table", "", head, *(tag("tr", "", *(tag("td", "", cell) for cell in row)) for row in rows))
+
+
+def meter(share: float, text: str, classes: str = "") -> Element:
+    """A figure with a bar beside it."""
+    bar = tag("span", "track", tag("i", "", style=f"width:{share:.1%}"))
+    return tag("span", f"meter {classes}".strip(), tag("span", "figure", text), bar)
