@@ -1,13 +1,16 @@
 """Takes a model through its front end and the compiler, for the Python API and the command line alike."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 
 from aotc.compiler.choices import DEFAULTS, Choices
 from aotc.compiler.observer import Observer
-from aotc.compiler.targets import find_targets
+from aotc.compiler.targets import Target, find_targets
 from aotc.errors import Error
 from aotc.importer.front_ends import Model, import_model
+from aotc.ir.program import Program
+from aotc.packaging import program as packaged
 from aotc.packaging.bundle import Bundle
 from aotc.packaging.writer import write_bundle
 from aotc.pipeline import compile_program
@@ -33,15 +36,21 @@ def compile_model(
             f"the tuning file is for {choices.target}, not for {' or '.join(each.name for each in targets)}; "
             "compile for that target, or tune for this one"
         )
+    importer = functools.partial(import_model, model, shapes=shapes, bounds=bounds, outputs=outputs)
+    return write_bundle(_compile_variants(importer, targets, choices, observer))
+
+
+def _compile_variants(
+    importer: Callable[[], Program], targets: Sequence[Target], choices: Choices, observer: Observer
+) -> packaged.Program:
+    """Once this returns, only its result holds the weights, so the writer can free them."""
     compiled = []
     for each in targets:
         watcher = _VariantObserver(observer, each.name) if len(targets) > 1 else observer
         watcher.phase("import")  # Again for each target, since a compile uses the program up.
-        program = import_model(model, shapes=shapes, bounds=bounds, outputs=outputs)
-        compiled.append(compile_program(program, each, watcher, choices.for_target(each.name)))
+        compiled.append(compile_program(importer(), each, watcher, choices.for_target(each.name)))
     observer.phase("package")
-    variants = tuple(variant for each in compiled for variant in each.variants)
-    return write_bundle(dataclasses.replace(compiled[0], variants=variants))
+    return dataclasses.replace(compiled[0], variants=tuple(variant for each in compiled for variant in each.variants))
 
 
 class _VariantObserver(Observer):

@@ -37,7 +37,10 @@ class Pool:
         return self._by_digest[digest]
 
     def write(self, section: memoryview) -> None:
-        for offset, array in self._placed:
+        """Lets go of each array once it is copied, so that the section and its arrays are not all in memory at once."""
+        self._unhashed.clear()
+        while self._placed:
+            offset, array = self._placed.pop()
             np.ndarray(array.shape, array.dtype, section, offset)[...] = array
 
     def _place(self, array: Array) -> int:

@@ -21,6 +21,7 @@ def write_bundle(program: Program, image_alignment: int = format.ALIGNMENT) -> B
     """Images are aligned from the start of the code section."""
     code, weights = Pool(image_alignment), Pool()
     metadata = _metadata(program, code, weights)
+    del program  # If the caller keeps none either, the weights are freed as they are written.
     code_offset = format.align(format.HEADER.size + len(metadata))
     weights_offset = code_offset + code.size
     data = _page_aligned_zeros(weights_offset + weights.size)

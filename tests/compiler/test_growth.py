@@ -3,12 +3,15 @@
 import cProfile
 import os
 import pstats
+import weakref
 
 import numpy as np
 import pytest
 
 import aotc
 from aotc.ir import operations
+from aotc.ir.program import Program
+from aotc.packaging import format
 from aotc.packaging.reader import read_program
 from benchmarks import growth
 from tests.support.onnx_models import check, normal, run_onnxruntime
@@ -69,3 +72,26 @@ def test_a_chain_that_folds_into_one_operation_keeps_the_names_at_its_ends(monke
         x = graph.node("Mul", x, graph.constant(np.float32(1.01)))
     (dispatch,) = read_program(aotc.compile(graph.model([4, 16]))).variants[0].dispatches
     assert len(dispatch.nodes) <= 8 and {"t0", x} <= set(dispatch.nodes)
+
+
+def test_weights_are_freed_as_they_are_replaced_and_written(monkeypatch):
+    arrays, held = [], []
+    add_constant, checksum = Program.add_constant, format.weights_checksum
+
+    def count_held():
+        held.append(sum(each() is not None for each in arrays))
+
+    def adding(program, array):
+        count_held()
+        arrays.append(weakref.ref(array))
+        return add_constant(program, array)
+
+    monkeypatch.setattr(Program, "add_constant", adding)
+    monkeypatch.setattr(format, "weights_checksum", lambda *where: count_held() or checksum(*where))
+    graph = growth.Builder()
+    weights = graph.weights(64, 64)
+    for _ in range(20):
+        weights = graph.node("Neg", weights)
+    graph.node("MatMul", "x", weights)
+    aotc.compile(graph.model([4, 64]))
+    assert len(held) > 20 and max(held) <= 2 and held[-1] == 0

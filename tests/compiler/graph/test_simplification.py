@@ -10,6 +10,8 @@ from aotc.compiler.graph.fold_scales import fold_scales
 from aotc.compiler.graph.recognize_composites import recognize_composites
 from aotc.compiler.graph.remove_dead_code import remove_dead_code
 from aotc.compiler.graph.simplify import simplify
+from aotc.ir import evaluation
+from tests.support.onnx_models import fold, normal, parse
 from tests.support.passes import around, assert_right, change
 
 
@@ -117,3 +119,10 @@ def test_a_bias_that_broadcasts_the_product_keeps_the_scale_out_of_the_weights(p
     assert_right(
         f"(float[1,2,3] x) => (y) {{ t = {product} (x, w)  u = Add (t, b)  y = Mul (u, s) }}", w=w, b=each, s=each
     )
+
+
+def test_a_large_constant_is_folded_in_slabs(monkeypatch):
+    monkeypatch.setattr(evaluation, "_SLAB_POINTS", 50)
+    weights, pads = normal(1, 23, 9), [0, 2, 1, 0, 3, 4]
+    folded = fold(parse("g () => (y) { y = Pad (w, pads) }", {"w": weights, "pads": pads}))
+    np.testing.assert_array_equal(folded["y"], np.pad(weights, np.reshape(pads, (2, 3)).T))
