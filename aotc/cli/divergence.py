@@ -69,7 +69,7 @@ def _describe(finding: Finding) -> None:
         subject = "its output" if last.writes == (name,) else repr(name)
         say(f"Given the reference's inputs, {subject} has {verdict.detail}.")
     if finding.is_rounding:
-        say("That is one step, as when a value rounds the other way, and no layer differs by more.")
+        say("That is one step, as when a value rounds the other way, and no layer by itself differs by more.")
         say("Later layers magnify such steps: allow for them with --tolerance.")
     elif others:
         say("So the cause lies in how they are fused, or in small errors that add up.")

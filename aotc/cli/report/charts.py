@@ -30,7 +30,7 @@ class _Chart:
         return tag("rect", classes, x=self._x(first), y=self._y(low) - height, width=width, height=height, **attributes)
 
     def drawing(self, boxes: Sequence[Element], spell: Callable[[float], str]) -> Element:
-        parts = [*self._loops(), *self._axes(spell), *boxes]
+        parts = [*self._regions(), *self._axes(spell), *boxes]
         return tag("svg", "chart", *parts, viewBox=f"0 0 {_WIDTH} {_TOP + self._height + _BOTTOM}")
 
     def _x(self, step: float) -> float:
@@ -39,7 +39,7 @@ class _Chart:
     def _y(self, value: float) -> float:
         return _TOP + (1 - value / self._top) * self._height
 
-    def _loops(self) -> Iterator[Element]:
+    def _regions(self) -> Iterator[Element]:
         steps = self._subject.flow.steps
         for region, group in itertools.groupby(steps, lambda step: step.regions[:1]):
             if region:
@@ -70,18 +70,13 @@ def arena_chart(subject: Subject, lives: Sequence[Life]) -> Element:
     chart, steps = _Chart(subject, _ARENA_HEIGHT, subject.variant.arena_bytes), subject.flow.steps
     boxes = []
     for place, first, last in sorted(lives, key=lambda life: -life.place.size):  # Thin ones go on top.
-        span = f"From {subject.title(steps[first])} to {subject.title(steps[last])}"
-        described = {"data_of": subject.anchor(first), "data_details": f"{subject.place_text(place)}\n{span}"}
+        extent = place.number, place.size
+        for step in (each for each in steps[first : last + 1] if place in each.writes):
+            classes = f"written {subject.color(step.device)}"
+            boxes.append(chart.box(classes, step.index, step.index, *extent, data_of=subject.anchor(step.index)))
+        details = f"{subject.place_text(place)}\nFrom {subject.title(steps[first])} to {subject.title(steps[last])}"
         classes = f"buffer {subject.color(steps[first].device)}"
-        boxes.append(chart.box(classes, first, last, place.number, place.size, **described))
-        for step in steps[first : last + 1]:
-            if place in step.writes:
-                classes = f"written {subject.color(step.device)}"
-                boxes.append(
-                    chart.box(
-                        classes, step.index, step.index, place.number, place.size, data_of=subject.anchor(step.index)
-                    )
-                )
+        boxes.append(chart.box(classes, first, last, *extent, data_of=subject.anchor(first), data_details=details))
     return chart.drawing(boxes, lambda size: size_text(round(size)))
 
 

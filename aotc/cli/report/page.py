@@ -95,7 +95,7 @@ def _cards(subject: Subject) -> Iterator[Element]:
     caption = f"A run needs {memory_text(variant)}."
     if lives:
         caption += (
-            f" Each rectangle is a buffer, at its offset, for as long as it is needed: dark where it is written."
+            f" Each rectangle is a buffer, at its offset, for as long as it is needed: solid where it is written."
             f" They span {size_text(variant.arena_bytes)}, and hold at most {size_text(most_alive(lives))} at once."
         )
     if variant.bytecode.allocates:

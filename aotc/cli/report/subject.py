@@ -44,7 +44,7 @@ class Subject:
             case Space.OUTPUT:
                 return f"output {self.program.outputs[place.number].name}"
             case Space.WEIGHT:
-                return f"{size_text(self.variant.weights[place.number].nbytes)} of weights"
+                return f"weight {place.number}"
             case Space.ARENA:
                 return f"{size_text(place.size)} at offset {place.number:,}"
             case Space.HEAP:
@@ -62,7 +62,10 @@ class Subject:
             yield ", ".join([f"Takes {time_text(timing.seconds)} in {counted(timing.calls, 'call')}", share, *figures])
         for place, writers in step.sources.items():
             origin = " or ".join(self.title(self.flow.steps[each]) for each in sorted(writers))
-            yield f"Reads {self.place_text(place)}" + (f", from {origin}" if origin else "")
+            if place.space != Space.WEIGHT:
+                yield f"Reads {self.place_text(place)}" + (f", from {origin}" if origin else "")
+        if size := self.weight_bytes(step):
+            yield f"Reads {size_text(size)} of weights"
         for place in step.writes:
             yield f"Writes {self.place_text(place)}"
         if step.dispatch is not None:
