@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from aotc.compiler.graph import shorten_additions
 from aotc.dtypes import I8, I32, U8
 from aotc.ir import quantization
 from aotc.ir.quantization import Encoding
@@ -41,3 +42,23 @@ def test_add(rounding):
         even = np.rint(real / y.scale) + y.zero_point
         expected = even if rounding == "even" else integers.added(left, right, (a, b, y), rounding)
         np.testing.assert_array_equal(actual, integers.saturated(expected, I8))
+
+
+@pytest.mark.parametrize("rounding", MODES[1:])
+@pytest.mark.parametrize("is_shortened", [True, False])
+def test_add_on_every_pair_of_bytes(rounding, is_shortened, monkeypatch):
+    formulas, search = [], shorten_additions._exact_formula
+    monkeypatch.setattr(
+        shorten_additions, "_exact_formula", lambda op: is_shortened and (formulas.append(search(op)) or formulas[-1])
+    )
+    rng, left, right = np.random.default_rng(0), np.arange(-128, 128, dtype=I8)[:, None], np.arange(256, dtype=U8)
+    scales = [(0.5, 0.25, 1), (1, -1, 1), (900, 0.01, 0.02), *rng.uniform(0.01, 0.06, (4, 3))]
+    cases = [tuple(map(Encoding, each, rng.integers([-128, 0, -128], 128).tolist())) for each in scales]
+    got = integers.run_built(
+        lambda a, b: [quantization.add(a, b, case, I8, rounding=rounding, clamp=(-100, 127)) for case in cases],
+        [left, right],
+    )
+    for actual, case in zip(got, cases, strict=True):
+        expected = integers.saturated(integers.added(left, right, case, rounding), I8, (-100, 127))
+        np.testing.assert_array_equal(actual, expected)
+    assert any(formulas) == is_shortened

@@ -1,6 +1,6 @@
 """Adds up, at compile time, the constant terms that fusion has brought together in a sum of integers.
 
-A quantized product has up to three: its bias, and the corrections for a zero point and for a flipped sign.
+A quantized product has two, which views may have kept apart: its bias, and the correction for a zero point.
 """
 
 import dataclasses

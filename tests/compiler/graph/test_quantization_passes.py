@@ -8,6 +8,7 @@ import pytest
 from onnxruntime import quantization as quantizer
 
 import aotc
+from aotc.compiler.graph.lower_quantization import lower_quantization
 from aotc.compiler.passes import device_phases, run_passes
 from aotc.compiler.targets import TARGETS
 from aotc.dtypes import F32, I4, I8, U8
@@ -201,3 +202,23 @@ def test_unusual_graphs_keep_their_answers():
     model.output(model.node("Gemm", rows, nibbles, transB=1))
     model.output(model.node("ConvTranspose", x, model.real(integers(8, 4, 2, 2), 0.25, ZERO), strides=(2, 2)))
     check(model.proto, model.inputs, references=[run_onnxruntime])
+
+
+def in_integers(model, target):
+    """The program after the last pass that knows `conv` and `requantize` by name."""
+    phases = device_phases(TARGETS[target])
+    passes = [*phases["simplify"], *phases["integers"]]
+    with import_onnx(model.proto) as program:
+        run_passes(program, passes[: [getattr(each, "func", each) for each in passes].index(lower_quantization)])
+        return listing(program)
+
+
+@pytest.mark.parametrize(
+    ("target", "flips", "between"), [("x86_64-v4-vnni", ["map uint8"], "uint8"), ("aarch64-dotprod", [], "int8")]
+)
+def test_results_are_rounded_to_the_signedness_that_the_next_product_takes(target, flips, between):
+    model = Model()
+    first = model.quantized(convolution(model, model.input(integers(1, 8, 5, 5))), 0.1, ZERO)
+    model.output(model.quantized(convolution(model, first), 0.1, ZERO))
+    layer = ["conv int32", "add int32"]
+    assert in_integers(model, target) == [*flips, *layer, f"requantize {between}", *layer, "requantize int8"]
