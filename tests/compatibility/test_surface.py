@@ -1,0 +1,98 @@
+"""The public surface, which surface.txt lists. Lines may be added to it, but never changed or removed."""
+
+import inspect
+import json
+import re
+from pathlib import Path
+
+import click
+from click.testing import CliRunner
+
+import aotc
+import aotc.backend
+from aotc.cli.main import commands
+from aotc.compiler import targets
+from aotc.packaging.bundle import Bundle
+from aotc.runtime import Session
+from aotc.runtime.build import source_directory
+from aotc.vm.instructions import Op
+
+HERE = Path(__file__).parent
+BUNDLE = str(HERE / "v1/int8.aotc")
+
+
+def python_lines():
+    for owner, names in [(aotc, aotc.__all__), (Bundle, ["save"]), (Session, ["run"])]:
+        for name in names:
+            yield from parameter_lines(f"{owner.__name__}.{name}", getattr(owner, name))
+    yield from (f"aotc.backend.{name}" for name in aotc.backend.__all__)
+
+
+def parameter_lines(name, member):
+    yield name
+    for place, each in enumerate(inspect.signature(member).parameters.values() if inspect.isfunction(member) else ()):
+        position = "keyword" if each.kind is each.KEYWORD_ONLY else place
+        yield f"{name} {position} {each.replace(annotation=each.empty)}"
+
+
+def c_lines(header):
+    """Macros by name, functions whole, and the members of structs and enums with their places."""
+    code = re.sub(r"//.*|#ifdef __cplusplus(?s:.*?)#endif", "", header)
+    yield from re.findall(r"^#define \w+", code, re.MULTILINE)
+    code = " ".join(re.sub(r"^#.*", "", code, flags=re.MULTILINE).split())
+    compound = re.compile(r"typedef (struct|enum) \{(.*?)\} (\w+);")
+    for kind, body, name in compound.findall(code):
+        members = body.strip(" ;").split(";" if kind == "struct" else ",")
+        yield from (f"{name} {'-' if '=' in each else place} {each.strip()}" for place, each in enumerate(members))
+    yield from (each.strip() for each in compound.sub("", code).split(";") if each.strip())
+
+
+def command_lines():
+    for name, command in commands.commands.items():
+        yield name
+        for each in command.params:
+            traits = {"required": each.required, "repeatable": each.multiple, "flag": getattr(each, "is_flag", False)}
+            choices = each.type.choices if isinstance(each.type, click.Choice) else ()
+            for spelling in (*each.opts, *each.secondary_opts):
+                yield " ".join([name, spelling, *(trait for trait, holds in traits.items() if holds)])
+                yield from (f"{name} {spelling} {choice}" for choice in choices)
+
+
+def key_lines(value, path=""):
+    for key, each in value.items() if isinstance(value, dict) else ():
+        yield f"{path}{key}"
+        for member in each if isinstance(each, list) else [each]:
+            yield from key_lines(member, f"{path}{key}.")
+
+
+def output_of(*arguments):
+    result = CliRunner().invoke(commands, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def exported_lines(form, folder):
+    output_of("export", BUNDLE, "--format", form, "--target", "cortex-m4", "-o", str(folder / form))
+    return c_lines((folder / form / "int8.h").read_text())
+
+
+def surface(folder):
+    parts = {
+        "python": python_lines(),
+        "aotc.h": c_lines((source_directory() / "include/aotc.h").read_text()),
+        "command": command_lines(),
+        "target": [*targets.TARGETS, *targets.ALIASES],
+        "inspect --json": key_lines(json.loads(output_of("inspect", BUNDLE, "--json", "--bytecode"))),
+        "bench --json": key_lines(json.loads(output_of("bench", BUNDLE, "--json", "--seconds", "0.01"))),
+        "export lib": exported_lines("lib", folder),
+        "export c": exported_lines("c", folder),
+        "runner": re.findall(r'"(--\w+)"', (source_directory() / "runner/runner.c").read_text()),
+        "opcode": (f"{op.opcode} {op.name} {op.signature}".strip() for op in Op),
+    }
+    return list(dict.fromkeys(f"{part}: {line}" for part, lines in parts.items() for line in lines))
+
+
+def test_the_surface_is_the_listed_one(tmp_path):
+    listed, actual = (HERE / "surface.txt").read_text().splitlines(), surface(tmp_path)
+    assert [line for line in listed if line not in actual] == [], "these were promised"
+    assert [line for line in actual if line not in listed] == [], "list these, if they are to be kept for ever"
