@@ -14,7 +14,7 @@ from aotc.dtypes import Array
 from aotc.errors import Error
 from aotc.importer.front_ends import Format, format_of
 from aotc.importer.onnx.ordering import needed_nodes
-from aotc.importer.onnx.reader import read_model
+from aotc.importer.onnx.reader import follow_links, read_model
 from aotc.importer.pytorch import to_onnx
 from aotc.importer.tflite.reader import read_graph
 
@@ -34,13 +34,14 @@ def reference_outputs(
         return "LiteRT's reference kernels", _litert(path, inputs, names, optional)
     model = onnx_form(path)
     _cut(model, path, list(inputs), names)
+    folder = follow_links(model, path)
     if importlib.util.find_spec("onnxruntime"):
         try:
-            return "ONNX Runtime", _onnx_runtime(model, path.parent, inputs, optional)
+            return "ONNX Runtime", _onnx_runtime(model, folder, inputs, optional)
         except Exception as error:  # Its exceptions have no common base.
             note(f"ONNX Runtime cannot run this model, so ONNX's evaluator is the reference: {_summary(error)}")
     try:
-        return "ONNX's evaluator", _by_name(names, _onnx_evaluator(model, path.parent, inputs))
+        return "ONNX's evaluator", _by_name(names, _onnx_evaluator(model, folder, inputs))
     except Exception as error:
         raise Error(f"there is nothing to compare with, as ONNX's evaluator failed: {_summary(error)}") from error
 

@@ -9,7 +9,7 @@ from aotc.cli import options
 from aotc.cli.compile import compile_with_progress
 from aotc.cli.display import counted, note, print_table, say
 from aotc.cli.inputs import Shapes, gather_inputs
-from aotc.cli.sessions import open_session
+from aotc.cli.sessions import interruptible, open_session
 from aotc.errors import Error
 from aotc.packaging.format import MAGIC
 from aotc.packaging.reader import open_bundle
@@ -71,7 +71,8 @@ def check(
     if bundle is None:  # They are pinned now, and may name an input that --outputs has dropped.
         shapes = {spec.name: shapes[spec.name] for spec in session.inputs if spec.name in shapes}
     given = gather_inputs(session.inputs, inputs, shapes, seed)
-    got = session.run(given)
+    with interruptible(session):
+        got = session.run(given)
     converted = {spec.name: as_input(spec.name, given[spec.name], spec.dtype) for spec in session.inputs}
     engine, want = reference_outputs(model, converted, list(got), note=note)
 

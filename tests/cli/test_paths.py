@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.support.emulation import require_qemu
@@ -37,6 +38,19 @@ def test_each_command(cli):
     cli("export", "--format", "C", "--target", "HOST", "-o", ODD, "--", f"{ODD}.aotc")
     assert {path.suffix for path in Path(ODD).iterdir()} >= {".c", ".h"}
     assert not os.listdir(tempfile.tempdir)
+
+
+@pytest.mark.parametrize("has_onnx_runtime", [True, False])
+def test_check_follows_the_links_of_a_download_cache(cli, work, monkeypatch, has_onnx_runtime):
+    if not has_onnx_runtime:
+        monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    for folder in ("blobs", "snapshot"):
+        (work / folder).mkdir()
+    onnx.save(onnx.load("model.onnx"), "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
+    for blob, name in enumerate(["m.onnx", "m.data"]):
+        (work / "snapshot" / name).symlink_to((work / name).rename(work / f"blobs/{blob}"))
+    engine = "ONNX Runtime" if has_onnx_runtime else "ONNX's evaluator"
+    assert f"agrees with {engine}" in cli("check", "snapshot/m.onnx", "--shape", "x=2").stdout
 
 
 def test_a_name_in_no_encoding(cli):
