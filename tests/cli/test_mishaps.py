@@ -173,7 +173,7 @@ def test_ctrl_c_while_the_cache_fills_and_then_two_compiles_at_once(work, scratc
     cache = work / "50% of a 缓存"
     monkeypatch.setenv("AOTC_CACHE_DIR", str(cache))
     with start(*COMPILE) as process:
-        while process.poll() is None and not any(scratch.iterdir()):
+        while process.poll() is None and not any(cache.glob("*/tmp*/*")):
             time.sleep(0.02)
         os.killpg(process.pid, signal.SIGINT)
         assert process.stderr.read() == "Interrupted.\n"

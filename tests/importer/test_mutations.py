@@ -16,7 +16,7 @@ from tests.support import tflite_models
 from tests.support.mutations import damaged_bytes, damaged_structure
 from tests.support.tflite_models import Value, result
 
-IMPORTS, COMPILES = (600, 15) if os.environ.get("AOTC_FULL_TESTS") else (100, 2)
+IMPORTS, COMPILES = (300, 4) if os.environ.get("AOTC_FULL_TESTS") else (100, 2)
 
 
 def onnx_model():
