@@ -214,12 +214,27 @@ static void test_memory_stays_flat(const aotc_bundle *bundle, int shortest, int 
   aotc_session_destroy(session);
 }
 
+static void test_a_bundle_in_memory(const char *path) {
+  static _Alignas(AOTC_ALIGNMENT) uint8_t data[1 << 16];
+  FILE *file = fopen(path, "rb");
+  size_t bytes = fread(data, 1, sizeof data - 8, file);
+  fclose(file);
+  aotc_bundle *bundle;
+  data[bytes - 1] ^= 1;  // in the weights
+  EXPECT(aotc_bundle_load(data, bytes, &(aotc_bundle_options){.verify_weights = true}, &bundle, NULL) ==
+         AOTC_BAD_BUNDLE);
+  EXPECT(aotc_bundle_load(data, bytes, NULL, &bundle, NULL) == AOTC_OK);
+  aotc_bundle_destroy(bundle);
+  EXPECT(aotc_bundle_load(memmove(data + 8, data, bytes), bytes, NULL, &bundle, NULL) == AOTC_INVALID_ARGUMENT);
+}
+
 int main(int argc, char **argv) {
   aotc_bundle *bundle, *fixed;
   EXPECT(argc == 3 && aotc_bundle_open(argv[1], NULL, &bundle, NULL) == AOTC_OK);
   EXPECT(executable_mappings == 1);
   EXPECT(aotc_bundle_open(argv[2], NULL, &fixed, NULL) == AOTC_OK);
   test_each_request_may_be_refused(argv[1]);
+  test_a_bundle_in_memory(argv[1]);
   test_the_callers_memory(bundle);
   on_threads(SHARING_THREADS, use_own_sessions, bundle);
   test_a_session_may_change_threads(bundle);
