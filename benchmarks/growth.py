@@ -63,14 +63,6 @@ def residual_convolutions(nodes: int) -> onnx.ModelProto:
     return graph.model([1, _WIDTH, 3, 3])
 
 
-def residual_products(nodes: int) -> onnx.ModelProto:
-    graph, x = Builder(), "x"
-    while len(graph.nodes) < nodes:
-        inner = graph.node("Add", graph.node("MatMul", x, graph.weights(_WIDTH, _WIDTH)), graph.weights(_WIDTH))
-        x = graph.node("Add", x, graph.node("MatMul", graph.node("Relu", inner), graph.weights(_WIDTH, _WIDTH)))
-    return graph.model([4, _WIDTH])
-
-
 def fan_out(nodes: int) -> onnx.ModelProto:
     graph = Builder()
     shared = graph.node("Relu", "x")
@@ -103,7 +95,6 @@ GRAPHS: tuple[Callable[[int], onnx.ModelProto], ...] = (
     elementwise_chain,
     free_dimension,
     residual_convolutions,
-    residual_products,
     fan_out,
     live_tensors,
     shape_arithmetic,

@@ -14,6 +14,7 @@ from aotc.compiler.graph.form_requantize import form_requantize
 from aotc.compiler.graph.fuse import fuse
 from aotc.compiler.graph.fuse_attention import fuse_attention
 from aotc.compiler.graph.insert_copies import insert_copies
+from aotc.compiler.graph.label_maps import label_maps, remove_labels
 from aotc.compiler.graph.lower_quantization import lower_quantization
 from aotc.compiler.graph.match_signedness import match_signedness
 from aotc.compiler.graph.merge_constant_terms import merge_constant_terms
@@ -43,6 +44,7 @@ from aotc.ir.program import Program
 Pass: TypeAlias = Callable[[Program], None] | str
 """A pass of our own, or the name of one of MLIR's."""
 
+_CSE: Sequence[Pass] = (label_maps, "cse", remove_labels)
 _fold_around_quantized = functools.partial(fold_constants, keep_quantized=True)
 _INTO_INTEGERS: Sequence[Pass] = (
     sink_dequantize,
@@ -53,7 +55,7 @@ _INTO_INTEGERS: Sequence[Pass] = (
     narrow_products,
     remove_dead_code,
     simplify,
-    "cse",
+    *_CSE,
 )
 
 
@@ -77,7 +79,7 @@ def device_phases(
             _fold_around_quantized,
             record_encodings,
             simplify,
-            "cse",
+            *_CSE,
             recognize_composites,
             *_INTO_INTEGERS,
             fold_constants,
@@ -97,9 +99,9 @@ def device_phases(
             fold_constants,
         ),
         "layout": (decompose, choose_layouts, remove_copies, place_concats, split_reductions, remove_dead_code),
-        "fuse": (fold_constants, fuse, merge_constant_terms, remove_copies, "cse"),
+        "fuse": (fold_constants, fuse, merge_constant_terms, remove_copies, *_CSE),
         "algorithms": (aimed(fuse_attention), *winograd, unroll_filters),
-        "pack": (choosing(prepare_operands), "cse", fold_constants, "cse", remove_dead_code, *pipelines),
+        "pack": (choosing(prepare_operands), *_CSE, fold_constants, *_CSE, remove_dead_code, *pipelines),
         "outline": (insert_copies, outline),
     }
 

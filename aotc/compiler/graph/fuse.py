@@ -22,11 +22,12 @@ def fuse(program: Program) -> None:
 
 def _fuse_one_input(op: ir.OpView) -> ir.OpView | None:
     """The operation that takes the place of `op`, if any of its inputs could be fused."""
-    consumer = read_body(op)
-    for tensor in rewriting.loaded_tensors(consumer):
+    consumer = None  # Reading a long body is slow, and most have nothing left to fuse.
+    for tensor in operations.loaded(op):
         source = rewriting.private_map(tensor, op)
         if source is None or _length(source) + _length(op) > _MOST_OPERATIONS:
             continue
+        consumer = consumer or read_body(op)
         body = _fused(consumer, tensor, read_body(source), may_reshape=isinstance(op, dialects.Map))
         if body is not None and rewriting.longest_position(body) < _LONGEST_POSITION:
             with rewriting.before(op, source):
