@@ -16,7 +16,7 @@ from aotc.cli.inputs import Shapes, gather_inputs
 from aotc.cli.profile import print_profile
 from aotc.cli.sessions import interruptible
 from aotc.cli.tensor_files import parse_source
-from aotc.compiler.targets import TARGETS
+from aotc.compiler.targets import find_target
 from aotc.dtypes import Array
 from aotc.errors import Error
 from aotc.files import write_atomically
@@ -24,7 +24,7 @@ from aotc.packaging.reader import open_bundle
 from aotc.profiling import report
 from aotc.profiling.peak import peak_flops
 from aotc.profiling.recording import RecordingSession
-from aotc.runtime import Session
+from aotc.runtime import Session, cpu_has, host_architecture
 from aotc.runtime.emulation import emulated_cpu
 
 _FEWEST_RUNS = 5
@@ -80,7 +80,8 @@ def bench(
     if not as_json:
         _print_times(bundle, recorder, [run.seconds for run in runs])
     if profile or as_json:
-        summary = report.summarize(recorder.variant, runs, recorder.threads, peak_flops(TARGETS[recorder.target]))
+        target = find_target(recorder.target, host_architecture(), cpu_has)
+        summary = report.summarize(recorder.variant, runs, recorder.threads, peak_flops(target))
         if as_json:
             click.echo(json.dumps(dataclasses.asdict(summary), indent=2))
         else:
