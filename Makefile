@@ -19,7 +19,7 @@ demo: $(VENV)/installed
 	$(BIN)/aotc bench $(BUNDLE) --threads 1 --seconds 1
 
 test: $(VENV)/installed-test
-	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

@@ -1,6 +1,5 @@
 """A model of over 4 GiB with external data: offsets pass 32 bits in the file, the bundle, the VM and a kernel."""
 
-import os
 import resource
 import shutil
 
@@ -13,10 +12,9 @@ import aotc
 from aotc.cli.main import commands
 from tests.support import capped
 from tests.support.onnx_models import assert_same, normal, parse
+from tests.support.suite import full_only
 
-pytestmark = pytest.mark.skipif(
-    os.environ.get("AOTC_FULL_TESTS") != "1", reason="it takes 5 GB of disk and 9 GB of memory; set AOTC_FULL_TESTS=1"
-)
+pytestmark = full_only
 
 WIDTH = 256
 ROW_BYTES = 4 * WIDTH

@@ -1,6 +1,5 @@
 """Damage that gets past the checksum still gives a message, never a traceback."""
 
-import os
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -8,8 +7,9 @@ from click.testing import CliRunner
 from aotc.cli.main import commands
 from aotc.packaging import format
 from tests.support.bundles import counter, header_of
+from tests.support.suite import IS_FULL
 
-FLIPS = (1, 4, 0x80, 0xFF) if os.environ.get("AOTC_FULL_TESTS") == "1" else (0x84,)
+FLIPS = (1, 4, 0x80, 0xFF) if IS_FULL else (0x84,)
 
 
 def test_inspect_survives_any_changed_byte():

@@ -16,9 +16,8 @@ from aotc.ir.body import Body
 from tests.support import quantized_models, tflite_models
 from tests.support.emulation import require_qemu
 from tests.support.onnx_models import normal, parse
+from tests.support.suite import full_only
 from tests.support.tflite_models import Value, result
-
-slow = pytest.mark.skipif(os.environ.get("AOTC_FULL_TESTS") != "1", reason="slow: set AOTC_FULL_TESTS=1")
 
 CHAIN = """g (float[2,4] x) => (y) {
     [first] a = Neg (x)  [aside] b = Abs (x)  [wrong] c = Max (a, w)  [again] d = Max (c, b)  [last] y = Sub (d, c) }"""
@@ -41,7 +40,7 @@ def kinds():
     return [node.op_type for node in onnx.load("r/reproducer.onnx").graph.node]
 
 
-@pytest.mark.parametrize("target", ["host", pytest.param("aarch64", marks=slow)])
+@pytest.mark.parametrize("target", ["host", pytest.param("aarch64", marks=full_only)])
 def test_the_first_wrong_node_is_named_and_reproduced(cli, monkeypatch, target):
     if target != "host":
         require_qemu(target)
@@ -123,7 +122,7 @@ def test_rounding_does_not_hide_a_later_fault(cli, monkeypatch, has_fault):
     assert ("is 'Neg:t3' (Neg)." in text, "That is one step" in text) == (has_fault, not has_fault)
 
 
-@pytest.mark.parametrize("target", ["host", pytest.param("ethos-u55-128", marks=slow)])
+@pytest.mark.parametrize("target", ["host", pytest.param("ethos-u55-128", marks=full_only)])
 def test_a_tflite_layer(cli, monkeypatch, work, target):
     if target != "host":
         require_qemu(target)

@@ -20,6 +20,7 @@ import aotc
 from aotc import toolchain
 from aotc.cli import interrupts, progress
 from aotc.runtime import Session
+from tests.support.suite import full_only
 
 AOTC = sys.executable, "-m", "aotc"
 COMPILE = "compile", "model.onnx", "-o", "double.aotc"
@@ -168,7 +169,7 @@ def test_a_full_disk_under_standard_output():
     assert process.returncode == 1
 
 
-@pytest.mark.skipif(not os.environ.get("AOTC_FULL_TESTS"), reason="set AOTC_FULL_TESTS=1 for a cold cache")
+@full_only
 def test_ctrl_c_while_the_cache_fills_and_then_two_compiles_at_once(work, scratch, monkeypatch):
     cache = work / "50% of a 缓存"
     monkeypatch.setenv("AOTC_CACHE_DIR", str(cache))

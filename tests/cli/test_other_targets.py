@@ -1,6 +1,5 @@
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pytest
 from aotc.runtime import cross
 from aotc.runtime.emulation import emulate
 from tests.support.emulation import require_qemu
+from tests.support.suite import full_only, require_programs
 
 SHAPES = "--shape", "x=5", "--shape", "b=5"
 CHAIN = """<ir_version: 9, opset_import: ["" : 17]> g (float[n, 32] x) => (float[n, 32] y) {
@@ -70,8 +70,7 @@ def test_the_kit_for_a_microcontroller(cli):
 
 
 def test_the_kit_for_linux_serves_cmake_and_pkg_config(cli, monkeypatch):
-    if not all(map(shutil.which, ("cmake", "make", "gcc", "pkg-config"))):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("it needs cmake, make, gcc and pkg-config")
+    require_programs("cmake", "make", "gcc", "pkg-config")
     runner = cross.runner
     monkeypatch.setattr(cross, "runner", lambda target, _: runner(target, cross.Libc.TINY))  # musl takes a minute.
     cli("runtime", "-o", "built")
@@ -93,6 +92,6 @@ def test_the_kit_for_linux_serves_cmake_and_pkg_config(cli, monkeypatch):
         subprocess.run(command, check=True)
 
 
-@pytest.mark.skipif(not os.environ.get("AOTC_FULL_TESTS"), reason="building musl is slow; set AOTC_FULL_TESTS=1")
+@full_only
 def test_the_kits_runner_has_threads_on_linux(cli):
     run_kit(cli, "aarch64", "--threads", "3", "--repeat", "2")

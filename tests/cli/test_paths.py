@@ -11,6 +11,7 @@ import onnx
 import pytest
 
 from tests.support.emulation import require_qemu
+from tests.support.suite import full_only
 
 ODD = "-o 'a' \"b\" $c,d=e%s@[f]*;#模型 é"
 
@@ -59,7 +60,7 @@ def test_a_name_in_no_encoding(cli):
     assert "median" in cli("bench", name, "--seconds", "0").stdout
 
 
-@pytest.mark.skipif(not os.environ.get("AOTC_FULL_TESTS"), reason="set AOTC_FULL_TESTS=1 for a cold cache")
+@full_only
 def test_the_cache_and_qemu(monkeypatch, cli):
     require_qemu("cortex-m4")
     monkeypatch.setenv("AOTC_CACHE_DIR", f"{ODD} cache")

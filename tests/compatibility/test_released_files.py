@@ -2,8 +2,6 @@
 
 import dataclasses
 import json
-import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from aotc.tuning.file import read_tuning
 from tests.compatibility.samples import DENSE
 from tests.support.emulation import emulated
 from tests.support.onnx_models import assert_same
+from tests.support.suite import require_programs
 
 FOLDERS = [Path(__file__).with_name(f"v{version}") for version in range(1, format.VERSION + 1)]
 VARIANTS = [
@@ -50,8 +49,7 @@ def _native_target(bundle):
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_the_schema_only_grows(folder):
-    if not shutil.which("flatc"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("flatc is not installed")
+    require_programs("flatc")
     current = Path(format.__file__).with_name("bundle.fbs")
     subprocess.run(["flatc", "--conform", folder / "bundle.fbs", current], check=True)
 

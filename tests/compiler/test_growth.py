@@ -1,7 +1,6 @@
 """The work of a compile grows in line with the model. Work is counted in calls, so the tests do not depend on time."""
 
 import cProfile
-import os
 import pstats
 import weakref
 
@@ -15,6 +14,7 @@ from aotc.packaging import format
 from aotc.packaging.reader import read_program
 from benchmarks import growth
 from tests.support.onnx_models import check, normal, run_onnxruntime
+from tests.support.suite import full_only
 
 
 def calls(action):
@@ -23,7 +23,7 @@ def calls(action):
     return pstats.Stats(profile).total_calls
 
 
-@pytest.mark.skipif(os.environ.get("AOTC_FULL_TESTS") != "1", reason="set AOTC_FULL_TESTS=1")
+@full_only
 @pytest.mark.parametrize("graph", growth.GRAPHS)
 def test_four_times_the_nodes_take_four_times_the_calls(graph):
     small, large = graph(100), graph(400)

@@ -1,12 +1,11 @@
 """Random graphs against ONNX Runtime: 30 of them, or 300 when AOTC_FULL_TESTS=1."""
 
-import os
-
 import pytest
 
 from tests.support import random_graphs
+from tests.support.suite import IS_FULL
 
 
-@pytest.mark.parametrize("seed", range(300 if os.environ.get("AOTC_FULL_TESTS") == "1" else 30))
+@pytest.mark.parametrize("seed", range(300 if IS_FULL else 30))
 def test_random_graph(seed):
     random_graphs.check(seed)

@@ -1,6 +1,5 @@
 """ONNX's own node tests, through `aotc.backend`: every 25th, or all of them when AOTC_FULL_TESTS=1."""
 
-import os
 import re
 import warnings
 
@@ -12,6 +11,7 @@ from onnx.backend.test.runner import Runner
 
 import aotc.backend
 from aotc.errors import UnsupportedError
+from tests.support.suite import IS_FULL
 
 # Each pattern of test names, after `test_`, and why those tests must be refused.
 EXPECTED_REFUSALS = {
@@ -43,9 +43,7 @@ def test_each_expected_refusal_names_a_test(pattern):
     assert any(matches(pattern, case) for case in CASES)
 
 
-@pytest.mark.parametrize(
-    "case", CASES if os.environ.get("AOTC_FULL_TESTS") == "1" else CASES[::25], ids=lambda case: case.name
-)
+@pytest.mark.parametrize("case", CASES if IS_FULL else CASES[::25], ids=lambda case: case.name)
 def test_node(case):
     if any(matches(pattern, case) for pattern in EXPECTED_REFUSALS):
         with pytest.raises(UnsupportedError):

@@ -1,8 +1,6 @@
 """Builds and runs the examples as their READMEs say."""
 
-import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,13 +9,9 @@ import numpy as np
 import pytest
 
 from tests.support.emulation import require_qemu
+from tests.support.suite import require_programs
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def require(*programs):
-    if missing := [program for program in programs if not shutil.which(program)]:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this needs {' and '.join(missing)}")
 
 
 def run(*command, text=""):
@@ -28,7 +22,7 @@ def run(*command, text=""):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="exports are ELF")
 def test_the_cmake_app_reads_a_seven(tmp_path):
-    require("cmake", "make", "cc")
+    require_programs("cmake", "make", "cc")
     app = EXAMPLES / "cmake_app"
     warnings = "-DCMAKE_C_FLAGS=-Wall -Wextra -Werror -Wl,--fatal-warnings"
     run("cmake", "-S", app, "-B", tmp_path, f"-DPython3_EXECUTABLE={sys.executable}", warnings)
@@ -39,7 +33,7 @@ def test_the_cmake_app_reads_a_seven(tmp_path):
 
 
 def test_the_firmware_reads_a_three(tmp_path):
-    require("make")
+    require_programs("make")
     require_qemu("cortex-m55")
     assert "This is a 3\n" in run("make", "-C", EXAMPLES / "firmware", f"PYTHON={sys.executable}", f"BUILD={tmp_path}")
 

@@ -1,7 +1,6 @@
 """A damaged model is refused with its cause, or else it compiles and runs."""
 
 import contextlib
-import os
 import random
 
 import numpy as np
@@ -14,9 +13,10 @@ from aotc.errors import InternalError, ModelError
 from aotc.importer.front_ends import import_model
 from tests.support import tflite_models
 from tests.support.mutations import damaged_bytes, damaged_structure
+from tests.support.suite import IS_FULL
 from tests.support.tflite_models import Value, result
 
-IMPORTS, COMPILES = (300, 4) if os.environ.get("AOTC_FULL_TESTS") else (100, 2)
+IMPORTS, COMPILES = (300, 4) if IS_FULL else (100, 2)
 
 
 def onnx_model():

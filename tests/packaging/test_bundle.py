@@ -1,6 +1,4 @@
 import dataclasses
-import os
-import shutil
 
 import numpy as np
 import pytest
@@ -14,6 +12,7 @@ from aotc.packaging.reader import open_bundle, read_program
 from aotc.packaging.writer import write_bundle
 from aotc.vm.assembler import Assembler
 from tests.support.bundles import bundle, header_of, patched, variant
+from tests.support.suite import require_programs
 
 
 def test_generated_c_is_current():
@@ -21,8 +20,8 @@ def test_generated_c_is_current():
         assert path.read_text() == text
 
 
-@pytest.mark.skipif(not shutil.which("flatc") and not os.environ.get("CI"), reason="flatc is not installed")
 def test_generated_python_is_current():
+    require_programs("flatc")
     for path, text in generate.python_files().items():
         assert path.read_text() == text
 

@@ -1,5 +1,5 @@
 """These tests need PyTorch and take a while, so they are collected only when AOTC_FULL_TESTS=1."""
 
-import os
+from tests.support.suite import IS_FULL
 
-collect_ignore_glob = [] if os.environ.get("AOTC_FULL_TESTS") == "1" else ["test_*.py"]
+collect_ignore_glob = [] if IS_FULL else ["test_*.py"]

@@ -1,5 +1,3 @@
-import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -14,14 +12,14 @@ from aotc.runtime import cross
 from aotc.runtime.emulation import emulate
 from aotc.runtime.footprint import RUNTIME_STACK_BYTES, state_bytes
 from tests.support.emulation import require_qemu
+from tests.support.suite import require_programs
 
 MODEL = """<ir_version: 9, opset_import: ["" : 17]> g (float[12, 12] x) => (float[12, 12] y) {
     a = MatMul (x, x)  b = Softmax (a)  c = MatMul (b, x)  y = Tanh (c) }"""
 
 
 def test_the_runtime_for_cortex_m55_is_within_12_kib():
-    if not shutil.which("size"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("binutils' size is not installed")
+    require_programs("size")
     library = cross.runtime_library(TARGETS["cortex-m55"], cross.Libc.TINY)
     totals = subprocess.check_output(["size", "--totals", library], text=True).splitlines()[-1]
     code_and_constants, data, bss = map(int, totals.split()[:3])

@@ -1,15 +1,13 @@
 """Builds C programs with the system's compiler, since aotc's own has no sanitizers."""
 
 import functools
-import os
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-import pytest
-
 from aotc.runtime.build import source_directory
+from tests.support.suite import missing
 
 FLAGS = "-std=c11", "-Wall", "-Wextra", "-Werror", "-I", source_directory() / "include"
 
@@ -23,7 +21,7 @@ def _compiler(sanitizers):
             steps = [compiler, f"-fsanitize={sanitizers}", "probe.c", "-o", "probe"], ["./probe", "-runs=0"]
             if all(subprocess.run(step, cwd=work, capture_output=True).returncode == 0 for step in steps):
                 return compiler
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no system compiler works with -fsanitize={sanitizers}")
+    missing(f"no system compiler works with -fsanitize={sanitizers}")
 
 
 def build(program, sanitizers, *arguments):

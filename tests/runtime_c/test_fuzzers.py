@@ -1,14 +1,14 @@
 """A short seeded run of each fuzzer. fuzzing.py runs one for longer."""
 
-import os
 import re
 import subprocess
 
 import pytest
 
 from tests.runtime_c import fuzzing
+from tests.support.suite import IS_FULL
 
-RUNS = 30_000 if os.environ.get("AOTC_FULL_TESTS") == "1" else 2_000
+RUNS = 30_000 if IS_FULL else 2_000
 DEEPEST = {"bundle": "aotc_vm_run", "bytecode": "aotc_vm_run", "npy": "write_and_read"}
 
 

@@ -7,7 +7,7 @@ import tempfile
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
-import pytest
+from tests.support.suite import missing
 
 _FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -37,7 +37,7 @@ def rendered(path, fragment=""):
     """The document after its scripts have run."""
     program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium (on Debian: apt install chromium)")
+        missing("needs Chromium (on Debian: apt install chromium)")
     flags = _FLAGS.split() + (["--no-sandbox"] if os.geteuid() == 0 else [])  # As root it does not start otherwise.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
         command = [program, *flags, f"--user-data-dir={profile}", f"{path.absolute().as_uri()}#{fragment}"]

@@ -1,13 +1,12 @@
 """Runs bundles for other CPUs. Without QEMU a test is skipped, but in CI it fails."""
 
-import os
-
 import pytest
 
 from aotc.compiler.targets import TARGETS, runs_on
 from aotc.runtime import cpu_has, host_architecture
 from aotc.runtime.emulation import EmulatedSession, MissingEmulatorError, find_qemu
 from tests.support.guard_pages import GuardedSession
+from tests.support.suite import missing
 
 EMULATED = [name for name, target in TARGETS.items() if target.emulator and not target.accelerator]
 
@@ -17,7 +16,7 @@ def require_qemu(name):
     try:
         find_qemu(TARGETS[name])
     except MissingEmulatorError as error:
-        (pytest.fail if os.environ.get("CI") and TARGETS[name].emulator else pytest.skip)(str(error))
+        (missing if TARGETS[name].emulator else pytest.skip)(str(error))
     return TARGETS[name]
 
 

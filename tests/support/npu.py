@@ -8,7 +8,6 @@ import subprocess
 from unittest import mock
 
 import numpy as np
-import pytest
 
 import aotc
 from aotc.compiler.observer import Observer
@@ -24,24 +23,21 @@ from aotc.packaging.writer import write_bundle
 from aotc.pipeline import compile_program
 from tests.support.emulation import emulated
 from tests.support.integers import extremes, native_targets
+from tests.support.suite import missing
 
 NPUS = [name for name, target in TARGETS.items() if target.accelerator]
 _HAS_PAYLOAD = 0x4000
 _PAYLOAD_HEADER_BYTES = 32
 
 
-def _missing(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-
-
 def require_vela():
     if importlib.util.find_spec("ethosu") is None:
-        _missing("Vela is not installed: pip install 'aotc[ethosu]'")
+        missing("Vela is not installed: pip install 'aotc[ethosu]'")
 
 
 def require_reference_model():
     if not os.environ.get("AOTC_TOSA_REFERENCE"):
-        _missing("AOTC_TOSA_REFERENCE does not name tosa_reference_model; see docs/ethos-u.md")
+        missing("AOTC_TOSA_REFERENCE does not name tosa_reference_model; see docs/ethos-u.md")
 
 
 def build_bundle(build, inputs, target):

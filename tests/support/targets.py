@@ -5,6 +5,7 @@ import os
 from aotc.compiler.targets import TARGETS, runs_on
 from aotc.runtime import cpu_has, host_architecture
 from tests.support.emulation import EMULATED
+from tests.support.suite import IS_FULL
 
 FOREIGN = [name for name in EMULATED if not runs_on(TARGETS[name], host_architecture(), cpu_has)]
 SAMPLE = ["aarch64-dotprod", "armv7", "riscv64-v256", "cortex-m4", "cortex-m55"]
@@ -14,4 +15,4 @@ def under_test(usual, full=FOREIGN):
     """The `usual` targets, and when AOTC_FULL_TESTS=1 the `full` ones too."""
     if names := os.environ.get("AOTC_TEST_TARGETS"):
         return names.split(",")
-    return list(dict.fromkeys([*usual, *(full if os.environ.get("AOTC_FULL_TESTS") == "1" else ())]))
+    return list(dict.fromkeys([*usual, *(full if IS_FULL else ())]))

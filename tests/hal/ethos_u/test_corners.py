@@ -1,7 +1,5 @@
 """Shapes and scales at the ends of what the NPU takes, against the CPU's kernels."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -12,6 +10,7 @@ from tests.support import npu
 from tests.support.emulation import emulated
 from tests.support.integers import extremes
 from tests.support.onnx_models import assert_same
+from tests.support.suite import IS_FULL
 
 CORNERS = {}
 
@@ -85,7 +84,7 @@ def large_images(layers, x):
     return [layers.max_pool(layers.residual(layers.conv(x, features=24)))]
 
 
-@pytest.mark.parametrize("name", CORNERS if os.environ.get("AOTC_FULL_TESTS") == "1" else ["extreme_sums"])
+@pytest.mark.parametrize("name", CORNERS if IS_FULL else ["extreme_sums"])
 def test_the_npu_agrees_with_the_cpu(name):
     layout, shapes = CORNERS[name]
     rng, target = np.random.default_rng(0), npu.NPUS[len(name) % len(npu.NPUS)]

@@ -1,13 +1,12 @@
 """Bundles of seeded graphs, run through the C driver and the functional model, against Arm's TOSA reference model."""
 
-import os
-
 import pytest
 
 from tests.support import npu
 from tests.support.onnx_models import assert_same
+from tests.support.suite import IS_FULL
 
-SEEDS = range(24 if os.environ.get("AOTC_FULL_TESTS") == "1" else 3)
+SEEDS = range(24 if IS_FULL else 3)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

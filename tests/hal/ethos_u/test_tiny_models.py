@@ -1,7 +1,5 @@
 """The int8 MLPerf Tiny models on the NPU, against LiteRT's reference kernels."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -10,10 +8,11 @@ from aotc.importer.tflite.reader import read_graph
 from tests.importer.tflite.test_mlperf_tiny import INT8_MODELS, path, wave  # noqa: F401
 from tests.support import npu
 from tests.support.emulation import emulated
+from tests.support.suite import IS_FULL
 from tests.support.tflite_models import reference
 
 EVERY_CASE = [(name, target) for name in INT8_MODELS for target in npu.NPUS]
-CASES = EVERY_CASE if os.environ.get("AOTC_FULL_TESTS") == "1" else [("kws_ref_model", "ethos-u55-256")]
+CASES = EVERY_CASE if IS_FULL else [("kws_ref_model", "ethos-u55-256")]
 
 
 @pytest.mark.parametrize(("name", "target"), CASES)

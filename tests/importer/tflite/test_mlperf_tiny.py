@@ -17,6 +17,7 @@ from aotc.cli.display import arena_bytes
 from aotc.importer.tflite.reader import read_graph
 from aotc.packaging.reader import read_program
 from tests.support.emulation import run_on
+from tests.support.suite import missing
 from tests.support.tflite_models import assert_agrees, reference, save
 
 INT8_MODELS = ["ad01_int8", "kws_ref_model", "pretrainedResnet_quant", "vww_96_int8"]
@@ -28,7 +29,7 @@ compiled = functools.cache(aotc.compile)
 def path(name):
     if folder := os.environ.get("AOTC_MLPERF_TINY"):
         return Path(folder, f"{name}.tflite")
-    (pytest.fail if os.environ.get("CI") else pytest.skip)("AOTC_MLPERF_TINY does not name the models' folder")
+    missing("AOTC_MLPERF_TINY does not name the models' folder")
 
 
 def wave(path):
