@@ -17,7 +17,9 @@ from tests.compiler.kernels.test_window import channels_last
 from tests.support.sweeps import NATIVE, convolve
 from tests.support.targets import under_test
 
-pytestmark = pytest.mark.parametrize("target", under_test(NATIVE[-1:], NATIVE), indirect=True)
+pytestmark = pytest.mark.parametrize(
+    "target", under_test(NATIVE[-1:], [*NATIVE, "aarch64", "armv7", "riscv64-v256"]), indirect=True
+)
 
 
 def add_convolution(sweep, x, weights, op_type="Conv", group=1, pad=1):
