@@ -27,7 +27,9 @@ def match_signedness(program: Program, target: Target) -> None:
         if source.dtype in _OTHER_TYPE and source.dtype not in accepted and weights.dtype == I8:
             with rewriting.before(op):
                 changes = _moved_encoding(op, source)
-                operations.replace(op, rewriting.with_operands(op, I32, _flipped(source, twins), weights, **changes))
+                flipped = _flipped(source, twins)
+                weights = operations.operands(op)[1]  # In `x @ x`, flipping has replaced this operand too.
+                operations.replace(op, rewriting.with_operands(op, I32, flipped, weights, **changes))
 
 
 def _flipped(tensor: Tensor, twins: dict[Tensor, Tensor]) -> Tensor:

@@ -137,3 +137,14 @@ def test_matmul_nbits(bits, has_zero_points):
     y = model.node("MatMulNBits", x, weights, scales, *zero_points, K=80, N=21, bits=bits, block_size=32)
     model.output(y)
     check(model.proto, model.inputs, references=[run_onnxruntime], atol=2e-3)
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_product_of_a_requantized_tensor_with_itself(is_transposed):
+    """The left operand changes its signedness on x86, which replaces the operation behind the right one too."""
+    x, zero, model = extremes(np.random.default_rng(0), I8, 12, 12), np.int8(0), Model()
+    halved = requantized(x, 0.5, zero).astype(I32)
+    real = model.real(model.quantized(model.real(model.input(x), 1, zero), 2, zero), 2, zero)
+    product = model.node("MatMul", model.node("Transpose", real) if is_transposed else real, real)
+    model.expect(product, (4 * (halved.T if is_transposed else halved) @ halved).astype(F32))
+    model.verify()
