@@ -6,6 +6,7 @@ import pytest
 from aotc.compiler.graph import shorten_additions
 from aotc.dtypes import I8, I32, U8
 from aotc.ir import quantization
+from aotc.ir.program import Program
 from aotc.ir.quantization import Encoding
 from tests.support import integers
 
@@ -62,3 +63,14 @@ def test_add_on_every_pair_of_bytes(rounding, is_shortened, monkeypatch):
         expected = integers.saturated(integers.added(left, right, case, rounding), I8, (-100, 127))
         np.testing.assert_array_equal(actual, expected)
     assert any(formulas) == is_shortened
+
+
+def test_add_when_the_budget_for_folding_is_spent():
+    x, encodings = np.arange(-128, 128, dtype=I8), (Encoding(0.5, 3), Encoding(0.25, -7), Encoding(1, 1))
+
+    def build(a, b):
+        Program.current().budget.spend(2**40)
+        return [quantization.add(a, b, encodings, I8, rounding="double")]
+
+    (actual,) = integers.run_built(build, [x, x])
+    np.testing.assert_array_equal(actual, integers.saturated(integers.added(x, x, encodings, "double"), I8))

@@ -11,9 +11,10 @@ import numpy as np
 
 from aotc import dtypes
 from aotc.compiler.graph import rewriting
-from aotc.dtypes import I32, I64
+from aotc.dtypes import I32, I64, Array
 from aotc.ir import dialects, graph, indexing, operations, scalar
-from aotc.ir.knowledge import Knowledge
+from aotc.ir.definitions import definition
+from aotc.ir.evaluation import evaluate_body
 from aotc.ir.mlir import ir
 from aotc.ir.operations import attribute
 from aotc.ir.program import Program
@@ -45,11 +46,7 @@ def shorten_additions(program: Program) -> None:
 
 
 def _exact_formula(op: ir.OpView) -> _Formula | None:
-    types = [each.dtype for each in operations.operands(op)]
-    pairs = np.meshgrid(*(np.arange(256, dtype=dtypes.U8).view(dtype) for dtype in types))
-    settings = {name: op.attributes[name] for name in op.attributes}
-    table = graph.build(type(op), (256, 256), operations.result(op).dtype, *map(graph.constant, pairs), **settings)
-    results, values = np.asarray(Knowledge().array(table), I64), np.array(pairs, I64)
+    results, values = _truth_table(op)
     ratios = np.array(attribute(op, "input_scales")) / attribute(op, "scale")
     centred = values - np.reshape(attribute(op, "input_zero_points"), (2, 1, 1))
     unclamped = (ratios[:, None, None] * centred).sum(0) + attribute(op, "zero_point")
@@ -65,6 +62,18 @@ def _exact_formula(op: ir.OpView) -> _Formula | None:
         if offset < least_offsets[below_high].min() + 2**shift and np.abs(sums + offset).max() < 2**31:
             return _Formula(tuple(weights.tolist()), offset, shift)
     return None
+
+
+def _truth_table(op: ir.OpView) -> tuple[Array, Array]:
+    """The result for every pair of bytes, and those pairs. The work is small and fixed, so it needs no budget."""
+    every_byte = (np.arange(256, dtype=dtypes.U8).view(each.dtype) for each in operations.operands(op))
+    pairs = np.meshgrid(*every_byte, sparse=True)
+    constants = {graph.constant(each): each for each in pairs}
+    settings = {name: op.attributes[name] for name in op.attributes}
+    table = graph.build(type(op), (256, 256), operations.result(op).dtype, *constants, **settings)
+    body = definition(table.producer)
+    assert body is not None
+    return evaluate_body(body, constants).astype(I64), np.array(np.broadcast_arrays(*pairs), I64)
 
 
 def _by_formula(op: ir.OpView, formula: _Formula) -> Tensor:
