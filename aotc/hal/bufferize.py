@@ -8,7 +8,7 @@ is still needed by then: in that case the new one is moved there at the end of t
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from aotc.errors import InternalError
@@ -39,10 +39,6 @@ def _declare(kind: Any, **values: Any) -> ir.Value:
 
 def _type_of(tensor: ir.Value) -> ir.Attribute:
     return ir.TypeAttr.get(tensor.type)
-
-
-def _attributes(op: ir.OpView, *, without: Sequence[str] = ()) -> dict[str, Any]:
-    return {name: op.attributes[name] for name in op.attributes if name not in without}
 
 
 def _dims(tensors: Iterable[ir.Value]) -> list[Dim]:
@@ -115,11 +111,11 @@ class _Lowering:
             case dialects.Reshape() | dialects.Empty():
                 pass
             case dialects.Constant():
-                self._buffers[op.results[0]] = _declare(buffers.Constant, **_attributes(op))
+                self._buffers[op.results[0]] = _declare(buffers.Constant, **operations.settings(op))
             case dialects.Dispatch():
                 self._lower_dispatch(op)
             case dialects.Read() | dialects.Bind() | dialects.Seed() | dialects.Check():
-                operations.create(op.name, (), [self._buffer(each) for each in op.operands], **_attributes(op))
+                operations.create(op.name, (), [self._buffer(each) for each in op.operands], **operations.settings(op))
                 if "symbol" in op.attributes:
                     known.add(operations.dim_attribute(op, "symbol"))
             case dialects.If():
@@ -130,7 +126,9 @@ class _Lowering:
                 raise InternalError(f"{op.name} of the nodes {operations.node_names(op)} was left in the host program")
 
     def _lower_dispatch(self, op: ir.OpView) -> None:
-        inputs, settings = list(op.operands), _attributes(op, without=("in_place", "overwritable"))
+        inputs, settings = list(op.operands), operations.settings(op)
+        for name in ("in_place", "overwritable"):
+            settings.pop(name, None)
         if operations.attribute(op, "in_place"):
             before = ownership.root(inputs.pop(0))
             if not isinstance(before.owner, dialects.Empty):
@@ -141,7 +139,7 @@ class _Lowering:
 
     def _lower_if(self, op: ir.OpView, known: set[Dim]) -> None:
         symbols = _fresh_symbols(op.results, known)
-        lowered = operations.create(dialects.If, regions=2, symbols=list(symbols), **_attributes(op))
+        lowered = operations.create(dialects.If, regions=2, symbols=list(symbols), **operations.settings(op))
         for old, new in zip(op.regions, lowered.regions, strict=True):
             block = old.blocks[0]
             lives = ownership.find_lives(block, is_main=False)
@@ -155,13 +153,15 @@ class _Lowering:
         block = op.regions[0].blocks[0]
         symbols = _fresh_symbols(block.arguments, known)
         initial = _sizes(op.operands, symbols)
-        lowered = operations.create(dialects.Loop, regions=1, symbols=list(symbols), sizes=initial, **_attributes(op))
+        lowered = operations.create(
+            dialects.Loop, regions=1, symbols=list(symbols), sizes=initial, **operations.settings(op)
+        )
         known.update(symbols)
         with ir.InsertionPoint(lowered.regions[0].blocks.append()):
             self._buffers.update(zip(block.arguments, map(self._buffer, op.operands), strict=True))
             self._lower_round(block, {*known, operations.dim_attribute(op, "symbol")})
             end = block.operations[-1]
-            operations.create(dialects.Continue, sizes=_sizes(end.operands, symbols), **_attributes(end))
+            operations.create(dialects.Continue, sizes=_sizes(end.operands, symbols), **operations.settings(end))
         results = _fresh_symbols(op.results, known)
         for symbol, size in zip(results, _sizes(block.arguments, results), strict=True):
             operations.create(dialects.Bind, symbol=symbol, value=size)

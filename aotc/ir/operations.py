@@ -8,7 +8,7 @@ from aotc.ir.mlir import ir
 from aotc.ir.symbolic import Dim, Shape
 from aotc.ir.tensor import Tensor
 
-_BODIES = (dialects.Map, dialects.Update)
+HAS_BODY = (dialects.Map, dialects.Update)
 _MOST_NAMES = 1024
 
 
@@ -23,6 +23,11 @@ def create(
 
 def attribute(op: ir.OpView, name: str) -> Any:
     return attributes.decode(op.attributes[name])
+
+
+def settings(op: ir.OpView) -> dict[str, Any]:
+    """All the attributes, undecoded, to create another operation with."""
+    return {name: op.attributes[name] for name in op.attributes}
 
 
 def dim_attribute(op: ir.OpView, name: str) -> Dim:
@@ -43,7 +48,7 @@ def result(op: ir.OpView) -> Tensor:
 
 def inputs(op: ir.OpView) -> list[Tensor]:
     """The distinct tensors that `op` reads, as operands or in its scalar body."""
-    return list(dict.fromkeys([*operands(op), *(loaded(op) if isinstance(op, _BODIES) else ())]))
+    return list(dict.fromkeys([*operands(op), *(loaded(op) if isinstance(op, HAS_BODY) else ())]))
 
 
 def loaded(op: ir.OpView) -> list[Tensor]:

@@ -24,7 +24,7 @@ _FEWEST_FEATURES = 4
 
 def choose_layouts(program: Program) -> None:
     for op in program.walk():
-        if isinstance(op, rewriting.HAS_BODY):
+        if isinstance(op, operations.HAS_BODY):
             _lay_out_body(op)
         elif isinstance(op, dialects.Concat):
             _lay_out_concat(op)
@@ -55,7 +55,7 @@ def _best_order(body: Body) -> tuple[Index, ...]:
         if not wide:
             return live
         # Features that stay together keep a grouped convolution's channels in one run.
-        last = features[: features.index(wide[-1])] + features[features.index(wide[-1]) + 1 :] + wide[-1:]
+        last = [*(index for index in features if index is not wide[-1]), wide[-1]]
         return (*(index for index in live if index not in last), *last)
     if not data:
         return live

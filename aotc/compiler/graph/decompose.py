@@ -12,15 +12,12 @@ from aotc.ir.tensor import Tensor
 
 
 def decompose(program: Program) -> None:
-    for op in program.walk():
-        if operations.is_pure(op) and not isinstance(op, dialects.Constant):
-            with rewriting.before(op):
-                replacement = _decomposed(op)
-            if replacement is not None:
-                operations.replace(op, replacement)
+    rewriting.replace_each(filter(operations.is_pure, program.walk()), _decomposed)
 
 
 def _decomposed(op: ir.OpView) -> Tensor | None:
+    if isinstance(op, dialects.Constant):
+        return None
     result = operations.result(op)
     if result.size == 0:
         return None if isinstance(op, dialects.Empty) else graph.empty(result.shape, result.dtype)

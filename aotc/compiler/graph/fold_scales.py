@@ -4,7 +4,7 @@ import numpy as np
 
 from aotc import dtypes
 from aotc.compiler.graph.matching import either_order, has_one_user, number
-from aotc.compiler.graph.rewriting import before
+from aotc.compiler.graph.rewriting import before, with_operands
 from aotc.dtypes import Array
 from aotc.ir import dialects, graph, operations
 from aotc.ir.knowledge import constant_array
@@ -51,9 +51,7 @@ def _move_scales_after(op: ir.OpView) -> None:
                 pair[place], scale = source, scale * factor
     if pair != operations.operands(op):
         with before(op, *(each.producer for each in operations.operands(op) if each not in pair)):
-            product = graph.build(
-                dialects.MatMul, result.shape, result.dtype, *pair, **{n: op.attributes[n] for n in op.attributes}
-            )
+            product = with_operands(op, result.dtype, *pair)
             operations.replace(op, graph.elementwise("mul", product, scale))
 
 
@@ -97,5 +95,4 @@ def _scaled(product: Tensor, scale: Array) -> Tensor:
     ):
         return graph.elementwise("mul", product, graph.constant(scale))
     scaled = graph.constant(array * scale.reshape(-1, *[1] * (array.ndim - 1 if is_conv else 0)))
-    settings = {name: op.attributes[name] for name in op.attributes}
-    return graph.build(type(op), product.shape, product.dtype, source, scaled, **settings)
+    return with_operands(op, product.dtype, source, scaled)

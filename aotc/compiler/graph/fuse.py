@@ -16,7 +16,7 @@ _LONGEST_POSITION = 1000
 
 def fuse(program: Program) -> None:
     for op in program.walk():
-        while isinstance(op, rewriting.HAS_BODY):
+        while isinstance(op, operations.HAS_BODY):
             op = _fuse_one_input(op)
 
 
@@ -25,7 +25,7 @@ def _fuse_one_input(op: ir.OpView) -> ir.OpView | None:
     consumer = None  # Reading a long body is slow, and most have nothing left to fuse.
     for tensor in operations.loaded(op):
         source = rewriting.private_map(tensor, op)
-        if source is None or _length(source) + _length(op) > _MOST_OPERATIONS:
+        if source is None or rewriting.body_length(source) + rewriting.body_length(op) > _MOST_OPERATIONS:
             continue
         consumer = consumer or read_body(op)
         body = _fused(consumer, tensor, read_body(source), may_reshape=isinstance(op, dialects.Map))
@@ -35,10 +35,6 @@ def _fuse_one_input(op: ir.OpView) -> ir.OpView | None:
                 operations.replace(op, graph.view(fused, operations.result(op).shape))
             return fused.producer
     return None
-
-
-def _length(op: ir.OpView) -> int:
-    return len(op.regions[0].blocks[0].operations)
 
 
 def _fused(consumer: Body, tensor: Tensor, producer: Body, *, may_reshape: bool) -> Body | None:

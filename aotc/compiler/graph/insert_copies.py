@@ -41,7 +41,7 @@ def _visit(block: ir.Block, *, owns_arguments: bool) -> None:
 
 def _captured(op: ir.OpView) -> list[Tensor]:
     """What the regions of `op` read."""
-    if isinstance(op, rewriting.HAS_BODY):
+    if isinstance(op, operations.HAS_BODY):
         return [unreshaped(each) for each in operations.loaded(op)]
     inner = (each for region in op.regions for each in operations.walk(region.blocks[0]))
     return [unreshaped(tensor) for each in inner for tensor in operations.inputs(each)]

@@ -29,10 +29,7 @@ def lower_quantization(program: Program, target: Target) -> None:
         rounds = isinstance(op, dialects.Requantize | dialects.QuantizedAdd)
         if rounds and not target.has_fpu and operations.attribute(op, "rounding") == "even":
             op.attributes["rounding"] = attributes.encode("single")
-        with rewriting.before(op):
-            lowered = _lowered(op)
-        if lowered is not None:
-            operations.replace(op, lowered)
+    rewriting.replace_each(program.walk(), _lowered)
 
 
 def _lowered(op: ir.OpView) -> Tensor | None:

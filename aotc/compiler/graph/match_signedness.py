@@ -5,6 +5,7 @@ then rounds straight to the new one.
 """
 
 from aotc.compiler.graph import rewriting
+from aotc.compiler.graph.quantized import is_integer_product
 from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
 from aotc.compiler.targets import Target
 from aotc.dtypes import I8, I32, U8
@@ -20,9 +21,7 @@ _ENCODED_ATTRIBUTES = ("zero_point", "fill", "low", "high")
 def match_signedness(program: Program, target: Target) -> None:
     accepted = DOT_PRODUCTS[target.dot_products[0]].left_types if target.dot_products else (I8, U8)
     twins: dict[Tensor, Tensor] = {}
-    for op in program.walk():
-        if not isinstance(op, dialects.Conv | dialects.MatMul) or operations.result(op).dtype != I32:
-            continue
+    for op in filter(is_integer_product, program.walk()):
         source, weights = operations.operands(op)
         if source.dtype in _OTHER_TYPE and source.dtype not in accepted and weights.dtype == I8:
             with rewriting.before(op):

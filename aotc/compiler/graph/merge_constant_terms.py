@@ -18,7 +18,7 @@ from aotc.ir.scalar import Expr
 
 def merge_constant_terms(program: Program) -> None:
     for op in program.walk():
-        if isinstance(op, rewriting.HAS_BODY):
+        if isinstance(op, operations.HAS_BODY):
             body = read_body(op)
             with rewriting.before(op):
                 value = scalar.rewrite(body.value, functools.partial(_merged, body=body))

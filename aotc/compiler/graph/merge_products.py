@@ -30,7 +30,7 @@ def merge_products(program: Program) -> None:
             groups.setdefault((operations.operands(op)[0], op.operation.block), []).append(projection)
     for group in groups.values():
         if len(group) > 1:
-            _merge(group)
+            _merge(program, group)
 
 
 def _as_projection(op: ir.OpView) -> _Projection | None:
@@ -59,7 +59,7 @@ def _only_feeds_products(tensor: Tensor) -> bool:
     return True
 
 
-def _merge(group: list[_Projection]) -> None:
+def _merge(program: Program, group: list[_Projection]) -> None:
     first = group[0].product
     with before(first, *(op for each in group for op in (each.product, each.result.producer))):
         weights = graph.constant(np.concatenate([each.weights for each in group], axis=1))
@@ -71,4 +71,4 @@ def _merge(group: list[_Projection]) -> None:
             for each, start in zip(group, starts, strict=False)
         ]
     for each, part in zip(group, parts, strict=True):
-        Program.current().replace(each.result.value.owner, part)
+        program.replace(each.result.value.owner, part)

@@ -4,7 +4,7 @@ import numpy as np
 
 from aotc.compiler.graph import rewriting
 from aotc.compiler.graph.matching import arguments, number
-from aotc.compiler.graph.quantized import folded
+from aotc.compiler.graph.quantized import folded, is_integer_product
 from aotc.dtypes import I8, I16, I32, U8
 from aotc.ir import dialects, graph, operations, quantization, symbolic
 from aotc.ir.knowledge import constant_array
@@ -17,12 +17,7 @@ from aotc.ir.tensor import Tensor
 
 def narrow_products(program: Program) -> None:
     for step in (_with_byte_input, _with_byte_weights):
-        for op in program.walk():
-            if isinstance(op, dialects.Conv | dialects.MatMul) and operations.result(op).dtype == I32:
-                with rewriting.before(op):
-                    narrowed = step(op)
-                if narrowed is not None:
-                    operations.replace(op, narrowed)
+        rewriting.replace_each(filter(is_integer_product, program.walk()), step)
 
 
 def _as_centred(x: Tensor) -> tuple[Tensor, Tensor | None] | None:

@@ -25,7 +25,7 @@ def outline(program: Program) -> None:
         if not isinstance(op, _COMPUTATIONS) or hints.STAGED in op.attributes:
             continue
         stages, result = _stages(op), operations.result(op)
-        bodies = {stage: read_body(stage) for stage in stages if isinstance(stage, rewriting.HAS_BODY)}
+        bodies = {stage: read_body(stage) for stage in stages if isinstance(stage, operations.HAS_BODY)}
         own = {*map(operations.result, stages), *(body.state for body in bodies.values())}
         loaded = (tensor for body in bodies.values() for tensor in rewriting.loaded_tensors(body) if tensor not in own)
         inputs = list(dict.fromkeys(loaded)) if bodies else operations.operands(op)
@@ -86,8 +86,9 @@ def _function(
     tensors = dict(zip(inputs, arguments, strict=True))
     with ir.InsertionPoint(block):
         if not bodies:
-            settings = {name: op.attributes[name] for name in op.attributes}
-            computed = graph.build(type(op), destination.shape, destination.dtype, *arguments, **settings)
+            computed = graph.build(
+                type(op), destination.shape, destination.dtype, *arguments, **operations.settings(op)
+            )
         for stage, body in bodies.items():
             moved, result = _moved(body, tensors, renamed), operations.result(stage)
             if isinstance(stage, dialects.Update):

@@ -34,7 +34,7 @@ Replacements = dict[Expr, Expr]
 
 def prepare_operands(program: Program, target: Target, choices: Choices = DEFAULTS) -> None:
     for op in program.walk():
-        if not isinstance(op, rewriting.HAS_BODY) or hints.ATTENTION in op.attributes:
+        if not isinstance(op, operations.HAS_BODY) or hints.ATTENTION in op.attributes:
             continue
         body = original = read_body(op)
         if body.state is not None or not structure.live_indices(body):
@@ -155,9 +155,7 @@ def _along_lanes(body: Body, *, is_tiled: bool) -> Replacements:
     pair = structure.factors(reduction) if reduction is not None and not is_tiled else None
     operands = [operand for factor in pair or () if (operand := structure.as_operand(factor))]
     is_depthwise = len(operands) == 2 and all(lane_index in each.load.free for each in operands)
-    if reduction is not None and not is_tiled and not any(map(_is_constant, operands)):
-        is_depthwise = False
-    windowed = [each.load for each in operands] if is_depthwise else []
+    windowed = [each.load for each in operands] if is_depthwise and any(map(_is_constant, operands)) else []
     is_across = reduction is not None and not windowed and structure.runs_along_memory(reduction, lane_index)
     replacements = {}
     for load in () if is_across and not is_tiled else rewriting.loads(body):

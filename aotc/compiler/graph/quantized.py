@@ -1,11 +1,11 @@
-"""Matchers for `quantize` and `dequantize`, which the passes on quantized graphs share."""
+"""Matchers that the passes on quantized graphs share."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from aotc.dtypes import F32, I8, U8
+from aotc.dtypes import F32, I8, I32, U8
 from aotc.ir import dialects, graph, operations, quantization
 from aotc.ir.knowledge import array_nearby, constant_array
 from aotc.ir.mlir import ir
@@ -63,6 +63,10 @@ def _encoding(*parameters: Tensor) -> Encoding | None:
     if scale is None or zero_point is None or not 0 < float(scale.item()) < math.inf:
         return None
     return Encoding(float(scale.item()), int(zero_point.item()))
+
+
+def is_integer_product(op: ir.OpView) -> bool:
+    return isinstance(op, dialects.Conv | dialects.MatMul) and operations.result(op).dtype == I32
 
 
 def is_packed_matrix(tensor: Tensor) -> bool:

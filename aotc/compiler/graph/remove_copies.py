@@ -1,7 +1,7 @@
 """Turns a map that keeps every element in its place in memory into a reshape."""
 
 from aotc.compiler import structure
-from aotc.compiler.graph.rewriting import before
+from aotc.compiler.graph.rewriting import before, body_length
 from aotc.ir import dialects, graph, indexing, operations
 from aotc.ir.body import read_body
 from aotc.ir.program import Program
@@ -9,7 +9,7 @@ from aotc.ir.program import Program
 
 def remove_copies(program: Program) -> None:
     for op in program.walk():
-        if isinstance(op, dialects.Map) and len(op.regions[0].blocks[0].operations) == 2:
+        if isinstance(op, dialects.Map) and body_length(op) == 2:
             body, result = read_body(op), operations.result(op)
             load = body.value
             is_whole = load.op == "load" and load.detail.size == result.size

@@ -1,7 +1,7 @@
-"""What the passes share: rebuilding a map or an update with another body, and looking through reshapes."""
+"""What the passes share: replacing and rebuilding operations, inlining bodies, and looking through reshapes."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from aotc.compiler.graph.matching import has_one_user
@@ -12,14 +12,21 @@ from aotc.ir.mlir import ir
 from aotc.ir.scalar import Expr
 from aotc.ir.tensor import Tensor
 
-HAS_BODY = (dialects.Map, dialects.Update)
-
 
 @contextlib.contextmanager
 def before(op: ir.OpView, *others: ir.OpView) -> Iterator[None]:
     """Build just before `op`, in the name of its source nodes and those of `others`."""
     with ir.InsertionPoint(op), operations.merged_location([*others, op]) if others else op.location:
         yield
+
+
+def replace_each(ops: Iterable[ir.OpView], rewrite: Callable[[ir.OpView], Tensor | None]) -> None:
+    """`rewrite` builds an operation's replacement just before it, or gives None to keep it."""
+    for op in ops:
+        with before(op):
+            replacement = rewrite(op)
+        if replacement is not None:
+            operations.replace(op, replacement)
 
 
 def like(op: ir.OpView, body: Body) -> Tensor:
@@ -31,7 +38,7 @@ def like(op: ir.OpView, body: Body) -> Tensor:
 
 def with_operands(op: ir.OpView, dtype: DType, *operands: Tensor, **changes: Any) -> Tensor:
     """A named operation like `op` and of its shape, on other operands and perhaps with other attributes."""
-    settings = {name: op.attributes[name] for name in op.attributes} | changes
+    settings = operations.settings(op) | changes
     return graph.build(type(op), operations.result(op).shape, dtype, *operands, **settings)
 
 
@@ -50,6 +57,11 @@ def private_map(tensor: Tensor, user: ir.OpView) -> ir.OpView | None:
             return op if isinstance(op, dialects.Map) and op.operation.block == user.operation.block else None
         tensor = operations.operands(op)[0]
     return None
+
+
+def body_length(op: ir.OpView) -> int:
+    """The operations in the body of a map or an update, which is quicker to count than to read."""
+    return len(op.regions[0].blocks[0].operations)
 
 
 def loads(body: Body) -> list[Expr]:

@@ -1,7 +1,7 @@
 """Makes signed bytes of weights that need nine bits. What that takes away is added back as a sum of the input."""
 
 from aotc.compiler.graph import rewriting
-from aotc.compiler.graph.quantized import folded
+from aotc.compiler.graph.quantized import folded, is_integer_product
 from aotc.dtypes import I8, I16, I32, U8, Array
 from aotc.ir import dialects, graph, operations, symbolic
 from aotc.ir.knowledge import constant_array
@@ -11,12 +11,7 @@ from aotc.ir.tensor import Tensor
 
 
 def shift_weights(program: Program) -> None:
-    for op in program.walk():
-        if isinstance(op, dialects.Conv | dialects.MatMul) and operations.result(op).dtype == I32:
-            with rewriting.before(op):
-                shifted = _shifted(op)
-            if shifted is not None:
-                operations.replace(op, shifted)
+    rewriting.replace_each(filter(is_integer_product, program.walk()), _shifted)
 
 
 def _shifted(op: ir.OpView) -> Tensor | None:

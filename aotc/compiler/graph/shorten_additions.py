@@ -36,13 +36,14 @@ class _Formula:
 
 
 def shorten_additions(program: Program) -> None:
-    for op in program.walk():
-        if not isinstance(op, dialects.QuantizedAdd) or attribute(op, "rounding") == "even":
-            continue
-        if all(each.dtype.itemsize == 1 for each in operations.operands(op)):
-            with rewriting.before(op):
-                if formula := _exact_formula(op):
-                    operations.replace(op, _by_formula(op, formula))
+    rewriting.replace_each((op for op in program.walk() if isinstance(op, dialects.QuantizedAdd)), _shortened)
+
+
+def _shortened(op: ir.OpView) -> Tensor | None:
+    if attribute(op, "rounding") == "even" or any(each.dtype.itemsize != 1 for each in operations.operands(op)):
+        return None
+    formula = _exact_formula(op)
+    return _by_formula(op, formula) if formula else None
 
 
 def _exact_formula(op: ir.OpView) -> _Formula | None:
@@ -69,8 +70,7 @@ def _truth_table(op: ir.OpView) -> tuple[Array, Array]:
     every_byte = (np.arange(256, dtype=dtypes.U8).view(each.dtype) for each in operations.operands(op))
     pairs = np.meshgrid(*every_byte, sparse=True)
     constants = {graph.constant(each): each for each in pairs}
-    settings = {name: op.attributes[name] for name in op.attributes}
-    table = graph.build(type(op), (256, 256), operations.result(op).dtype, *constants, **settings)
+    table = graph.build(type(op), (256, 256), operations.result(op).dtype, *constants, **operations.settings(op))
     body = definition(table.producer)
     assert body is not None
     return evaluate_body(body, constants).astype(I64), np.array(np.broadcast_arrays(*pairs), I64)

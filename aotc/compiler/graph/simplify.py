@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from aotc import dtypes
+from aotc.compiler.graph import rewriting
 from aotc.compiler.graph.matching import arguments, number
-from aotc.compiler.graph.rewriting import before
 from aotc.ir import dialects, graph, operations
 from aotc.ir.mlir import ir
 from aotc.ir.program import Program
@@ -17,12 +17,7 @@ _COMMUTATIVE = ("add", "mul")
 
 
 def simplify(program: Program) -> None:
-    for op in program.walk():
-        if operations.is_pure(op):
-            with before(op):
-                simpler = _simpler(op)
-            if simpler is not None:
-                operations.replace(op, simpler)
+    rewriting.replace_each(filter(operations.is_pure, program.walk()), _simpler)
 
 
 def _simpler(op: ir.OpView) -> Tensor | None:

@@ -20,12 +20,7 @@ _MOST_TERMS = 2**23
 
 
 def sink_dequantize(program: Program) -> None:
-    for op in program.walk():
-        if operations.is_pure(op):
-            with rewriting.before(op):
-                sunk = _sunk(op)
-            if sunk is not None:
-                operations.replace(op, sunk)
+    rewriting.replace_each(filter(operations.is_pure, program.walk()), _sunk)
 
 
 def _sunk(op: ir.OpView) -> Tensor | None:
@@ -95,7 +90,7 @@ def _summed(op: ir.OpView, source: Dequantized) -> Tensor | None:
     if isinstance(op, dialects.Pool):
         terms = symbolic.product(operations.attribute(op, "window"))
         ones = graph.broadcast_to(graph.constant(1, I32), (1, 1, *shape[2:]))
-        settings = {name: op.attributes[name] for name in op.attributes}
+        settings = operations.settings(op)
         counts = graph.build(dialects.Pool, (1, 1, *operations.result(op).shape[2:]), I32, ones, **settings)
     else:
         terms = symbolic.product(shape[axis] for axis in operations.attribute(op, "axes"))

@@ -35,7 +35,7 @@ _SEPARABLE_TOLERANCE = 2e-7
 
 def unroll_filters(program: Program) -> None:
     for op in program.walk():
-        body = read_body(op) if isinstance(op, rewriting.HAS_BODY) else None
+        body = read_body(op) if isinstance(op, operations.HAS_BODY) else None
         unrolled = _unrolled(body) if body and not body.state else None
         if unrolled is not None:
             with rewriting.before(op):

@@ -12,7 +12,7 @@ from aotc.compiler.choices import DEFAULTS, Choices, key_of
 from aotc.compiler.graph import rewriting
 from aotc.compiler.structure import Contraction, Operand, estimate
 from aotc.compiler.targets import Target
-from aotc.ir import graph, scalar, symbolic
+from aotc.ir import graph, operations, scalar, symbolic
 from aotc.ir.body import Body, point, read_body
 from aotc.ir.evaluation import evaluate_body
 from aotc.ir.knowledge import constant_array
@@ -41,7 +41,7 @@ class _Convolution:
 
 def use_winograd(program: Program, target: Target, choices: Choices = DEFAULTS) -> None:
     for op in program.walk():
-        body = read_body(op) if isinstance(op, rewriting.HAS_BODY) else None
+        body = read_body(op) if isinstance(op, operations.HAS_BODY) else None
         convolution = _as_convolution(body) if body and not body.state else None
         if body and convolution:
             with rewriting.before(op):

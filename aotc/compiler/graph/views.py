@@ -26,7 +26,7 @@ def read_through_views(body: Body) -> tuple[Body, list[ir.OpView]]:
     while pending:
         tensor = pending.pop()
         op = rewriting.unreshaped(tensor).producer
-        if isinstance(op, dialects.Map) and len(op.regions[0].blocks[0].operations) <= 2 * _CHEAP:
+        if isinstance(op, dialects.Map) and rewriting.body_length(op) <= 2 * _CHEAP:
             view = read_body(op)
             candidate = rewriting.inline(body, tensor, view) if is_view(view) else None
             is_short = candidate is not None and rewriting.longest_position(candidate) < _LONGEST_POSITION
