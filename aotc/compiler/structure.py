@@ -219,7 +219,7 @@ def work(body: Body) -> int:
     bound = {index for node in scalar.find("reduce", *body.roots) for index in node.indices}
     return sum(
         points(var for var in node.free if isinstance(var, Index) and (var in bound or var in body.indices))
-        * (functions.FUNCTIONS[node.op].cost if node.op in functions.FUNCTIONS else 1)
+        * functions.cost(node.op)
         for node in scalar.walk(*body.roots)
     ) + points(body.indices)
 

@@ -16,10 +16,6 @@ Taps: TypeAlias = list[tuple[Expr, Expr]]
 _FAR = 2**30
 
 
-def clip(value: Expr, low: scalar.Operand, high: scalar.Operand) -> Expr:
-    return scalar.apply("min", scalar.apply("max", value, low), high)
-
-
 def to_index(whole: Expr) -> Expr:
     """A whole float as an int32. Unlike a bare cast, this is defined for any value."""
     return scalar.select(whole > -_FAR, scalar.apply("min", whole, _FAR), -_FAR).cast(dtypes.I32)

@@ -91,9 +91,7 @@ def _evaluate(op: ir.OpView, arrays: Mapping[Tensor, Array], meter: _Meter) -> A
 def _work(body: Body) -> int:
     """Each node is computed over the indices that it depends on."""
     nodes = (node for node in scalar.walk(*body.roots) if node.op != "constant")
-    return sum(
-        _points(node) * (functions.FUNCTIONS[node.op].cost if node.op in functions.FUNCTIONS else 1) for node in nodes
-    )
+    return sum(_points(node) * functions.cost(node.op) for node in nodes)
 
 
 def _points(expr: Expr) -> int:

@@ -86,8 +86,6 @@ FUNCTIONS: dict[str, Function] = {
 CONVERSIONS = ("cast", "bitcast")
 """Functions of one operand whose result type is their own. A cast is NumPy's `astype`: it does not saturate."""
 
-REDUCTIONS = ("add", "mul", "min", "max", "and", "or")
-
 
 def evaluate(function: str, dtype: DType, *operands: Array) -> Array:
     """Apply a function or a conversion that gives `dtype`."""
@@ -97,6 +95,11 @@ def evaluate(function: str, dtype: DType, *operands: Array) -> Array:
         widened = [each.astype(dtypes.arithmetic_type(each.dtype), copy=False) for each in operands]
         result = widened[0] if function == "cast" else FUNCTIONS[function].meaning(*widened)
         return np.asarray(result).astype(dtype, copy=False)
+
+
+def cost(name: str) -> int:
+    """Of a scalar operation. What is no function, such as a load or a conversion, counts as one instruction."""
+    return FUNCTIONS[name].cost if name in FUNCTIONS else 1
 
 
 def identity(reduction: str, dtype: DType) -> float:

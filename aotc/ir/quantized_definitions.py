@@ -14,7 +14,7 @@ from aotc.ir import dialects, indexing, scalar, symbolic
 from aotc.ir.mlir import ir
 from aotc.ir.operations import attribute, operands
 from aotc.ir.program import Program
-from aotc.ir.scalar import Expr, Operand
+from aotc.ir.scalar import Expr, clamp
 from aotc.ir.symbolic import Shape
 from aotc.ir.tensor import Tensor
 
@@ -26,13 +26,9 @@ _ADDITION_BITS = {1: 20, 2: 15}
 """The bits of fraction in which TFLite adds integers of each size in bytes."""
 
 
-def _clamp(value: Expr, low: Operand, high: Operand) -> Expr:
-    return scalar.apply("min", scalar.apply("max", value, low), high)
-
-
 def _round_to_even(steps: Expr, zero_point: Expr, low: int, high: int) -> Expr:
     """An int32 whose low 16 bits are `round(steps) + zero_point`, clamped."""
-    clamped = _clamp(steps, (low - zero_point).cast(F32), (high - zero_point).cast(F32))
+    clamped = clamp(steps, (low - zero_point).cast(F32), (high - zero_point).cast(F32))
     # The odd part of the zero point is added afterwards: before, it would turn ties the other way.
     return (clamped + ((zero_point & -2).cast(F32) + _ROUNDER)).bitcast(I32) + (zero_point & 1)
 
@@ -56,9 +52,9 @@ class _FixedPoint:
         """
         dropped = 31 if rounding == "double" else 32
         # A large multiplier needs room below the point. A value that then would overflow saturates in any case.
-        left = _clamp(dropped + 1 - self.shift, 0, 30)
+        left = clamp(dropped + 1 - self.shift, 0, 30)
         most = scalar.constant(2**31 - 1, I32) >> left
-        value = _clamp(value, ~most, most) << left
+        value = clamp(value, ~most, most) << left
         if rounding == "double":
             # Twice the mantissa wraps around by 2**32, which adding the value makes up for.
             doubled, rounds_twice = self.mantissa << 1, -left.equal(0).cast(I32)
@@ -66,7 +62,7 @@ class _FixedPoint:
             high += (high >> 31) & rounds_twice  # The second rounding takes ties away from zero.
         else:
             high = _high_half(value, self.mantissa)
-        return high >> _clamp(self.shift - dropped - 1, 0, 31)
+        return high >> clamp(self.shift - dropped - 1, 0, 31)
 
     def times_small(self, value: Expr, rounding: str, *, offset: int = 0, is_nonnegative: bool = False) -> Expr:
         """The rounded product plus `offset`, in half the instructions, for an ordinary multiplier and a small value.
@@ -103,7 +99,7 @@ def _rescale(value: Expr, multiplier: Expr, op: ir.OpView) -> Expr:
         return _round_to_even(value.cast(F32) * multiplier.cast(F32), scalar.constant(zero_point, I32), low, high)
     sign = 1 - 2 * (multiplier < 0).cast(I32)
     halves = _FixedPoint.nearest(scalar.apply("abs", multiplier)).halves(value * sign, rounding)
-    return (_clamp(halves, 2 * (low - zero_point), 2 * (high - zero_point)) + (2 * zero_point + 1)) >> 1
+    return (clamp(halves, 2 * (low - zero_point), 2 * (high - zero_point)) + (2 * zero_point + 1)) >> 1
 
 
 def _elements(position: Shape, tensors: tuple[Tensor, ...]) -> list[Expr]:
@@ -130,9 +126,9 @@ def _requantize(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor)
     if rounding == "even" or multipliers is None or not _is_ordinary(multipliers, span):
         return _rescale(sums, multiplier, op)
     if _largest_sum(inputs[0]) > _SMALL_VALUE:
-        sums = _clamp(sums, -_SMALL_VALUE, _SMALL_VALUE)
+        sums = clamp(sums, -_SMALL_VALUE, _SMALL_VALUE)
     fixed = _FixedPoint.nearest(multiplier)
-    return _clamp(fixed.times_small(sums, rounding, offset=zero_point, is_nonnegative=low >= zero_point), low, high)
+    return clamp(fixed.times_small(sums, rounding, offset=zero_point, is_nonnegative=low >= zero_point), low, high)
 
 
 def _largest_sum(sums: Tensor) -> float:
@@ -180,7 +176,7 @@ def _add(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor) -> Exp
         return _rescale(total, scalar.constant(back, F64), op)
     offset, low, high = _result_encoding(op)
     fixed = _FixedPoint.nearest(scalar.constant(back, F64))
-    return _clamp(fixed.times_small(total, rounding, is_nonnegative=low >= offset) + offset, low, high)
+    return clamp(fixed.times_small(total, rounding, is_nonnegative=low >= offset) + offset, low, high)
 
 
 ELEMENTS: dict[Any, Callable[..., Expr]] = {

@@ -215,6 +215,10 @@ def branch(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
     return _choose("branch", condition, chosen, otherwise)
 
 
+def clamp(value: Expr, low: Operand, high: Operand) -> Expr:
+    return apply("min", apply("max", value, low), high)
+
+
 def pick(place: Dim, choices: Sequence[Expr]) -> Expr:
     """One of `choices`. It is meant for a `place` that unrolling makes a constant, since all are computed."""
     if len(choices) == 1:
@@ -423,7 +427,4 @@ def replace(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
 
 def cost(*roots: Expr) -> int:
     """Roughly the vector instructions that one element takes, counting the term of a reduction once."""
-    return sum(
-        functions.FUNCTIONS[node.op].cost if node.op in functions.FUNCTIONS else node.op != "constant"
-        for node in walk(*roots)
-    )
+    return sum(functions.cost(node.op) for node in walk(*roots) if node.op != "constant")

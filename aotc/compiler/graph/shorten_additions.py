@@ -83,8 +83,7 @@ def _by_formula(op: ir.OpView, formula: _Formula) -> Tensor:
         total = _wrapped(formula.offset)
         for operand, weight in zip(operations.operands(op), formula.weights, strict=True):
             total = operand[indexing.broadcast_position(position, operand.shape)].cast(I32) * _wrapped(weight) + total
-        above_low = scalar.apply("max", total >> formula.shift, attribute(op, "low"))
-        return scalar.apply("min", above_low, attribute(op, "high")).cast(result.dtype)
+        return scalar.clamp(total >> formula.shift, attribute(op, "low"), attribute(op, "high")).cast(result.dtype)
 
     return graph.compute(result.shape, element)
 

@@ -51,10 +51,6 @@ def absolute(x: Expr) -> Expr:
     return apply("abs", x)
 
 
-def clamp(x: Expr, low: float, high: float) -> Expr:
-    return apply("min", apply("max", x, low), high)
-
-
 def with_sign_of(source: Expr, magnitude: Expr) -> Expr:
     """`magnitude`, negated if the sign bit of `source` is set."""
     return (bits(magnitude) ^ (bits(source) & LAYOUTS[source.dtype].sign_bit)).bitcast(source.dtype)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from aotc import dtypes
 from aotc.errors import ModelError
-from aotc.importer.interpolation import Taps, blend, clip, cubic_weight, taps_around, to_index, weighted_corners
+from aotc.importer.interpolation import Taps, blend, cubic_weight, taps_around, to_index, weighted_corners
 from aotc.importer.onnx import windows
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.operators.convolution import group_count
@@ -36,7 +36,7 @@ def _grid_taps(node: Node, normalized: Expr, size: Dim) -> Taps:
         if padding not in ("zeros", "border", "reflection"):
             raise ModelError(f"'{padding}' is not a value of 'padding_mode'")
         place = _reflect(place, size, aligned=aligned) if padding == "reflection" else place
-        return place if padding == "zeros" else clip(place, 0, extent - 1)
+        return place if padding == "zeros" else scalar.clamp(place, 0, extent - 1)
 
     if mode == "nearest":
         return [(to_index(scalar.apply("round", confined(at))), scalar.constant(1, at.dtype))]
@@ -168,7 +168,7 @@ def roi_align(node: Node, x: Tensor, regions: Tensor, images: Tensor) -> Tensor:
             return wide.checked([images[region], channel, *inside])
 
         placed = list(zip(point, axes, strict=True))
-        corners = weighted_corners([taps_around(clip(at, 0, bins.size - 1)) for at, bins in placed], read)
+        corners = weighted_corners([taps_around(scalar.clamp(at, 0, bins.size - 1)) for at, bins in placed], read)
         combined = functools.reduce(functools.partial(scalar.apply, "add" if is_average else "max"), corners)
         return scalar.branch(scalar.conjunction([(at >= -1) & (at <= bins.size) for at, bins in placed]), combined, 0)
 
