@@ -1,16 +1,15 @@
 """Python values as MLIR attributes and types, and back."""
 
-import ast
 import functools
-import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from aotc import dtypes
 from aotc.dtypes import DType
-from aotc.ir import limits, symbolic
+from aotc.ir import limits
 from aotc.ir.mlir import ir
-from aotc.ir.symbolic import Dim, Shape, Sym, Symbol
+from aotc.ir.parsing import parse_dim
+from aotc.ir.symbolic import Dim, Shape, Sym
 
 _SPELLING: dict[DType, str] = {
     dtypes.BOOL: "i1",
@@ -28,11 +27,6 @@ _SPELLING: dict[DType, str] = {
     dtypes.F4E2M1: "f4E2M1FN",
 }
 _DTYPE = {spelling: dtype for dtype, spelling in _SPELLING.items()}
-_OPERATORS: dict[type, Callable[[Dim, Dim], Dim]] = {
-    ast.Mult: operator.mul,
-    ast.FloorDiv: symbolic.floordiv,
-    ast.Mod: symbolic.mod,
-}
 
 
 def element_type(dtype: DType) -> ir.Type:
@@ -80,46 +74,3 @@ def encode(value: Any) -> ir.Attribute:
 def decode(attribute: ir.Attribute) -> Any:
     """A number, a string, or a tuple of them. A dim comes back as its spelling: see `parse_dim`."""
     return tuple(map(decode, attribute)) if isinstance(attribute, ir.ArrayAttr) else attribute.value
-
-
-def parse_dim(spelling: int | str, names: Mapping[str, Dim] | None = None) -> Dim:
-    """The dim with this spelling. Names that are not in `names` are symbols."""
-    if isinstance(spelling, int):
-        return spelling
-    return _build(_syntax(spelling), names) if names else _parse_size(spelling)
-
-
-@functools.lru_cache(maxsize=4096)
-def _parse_size(spelling: str) -> Dim:
-    return _build(_syntax(spelling), {})
-
-
-@functools.lru_cache(maxsize=4096)
-def _syntax(spelling: str) -> ast.expr:
-    return ast.parse(spelling, mode="eval").body
-
-
-def _build(node: ast.expr, names: Mapping[str, Dim]) -> Dim:
-    match node:
-        case ast.Constant(int(value)):
-            return value
-        case ast.Name(name):
-            return names[name] if name in names else Symbol(name)
-        case ast.UnaryOp(ast.USub(), operand):
-            return -_build(operand, names)
-        case ast.BinOp(op=ast.Add() | ast.Sub()):
-            return symbolic.total(_summands(node, names))
-        case ast.BinOp(left, op, right):
-            return _OPERATORS[type(op)](_build(left, names), _build(right, names))
-        case ast.Call(ast.Name(function), [left, right]):
-            return symbolic.FUNCTIONS[function](_build(left, names), _build(right, names))
-    raise ValueError(f"not an integer expression: {ast.unparse(node)}")
-
-
-def _summands(node: ast.expr, names: Mapping[str, Dim]) -> Iterator[Dim]:
-    """Adding them all at once is linear in their number, where adding them in turn is quadratic."""
-    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
-        summand = _build(node.right, names)
-        yield summand if isinstance(node.op, ast.Add) else -summand
-        node = node.left
-    yield _build(node, names)

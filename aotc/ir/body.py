@@ -14,6 +14,7 @@ from aotc.dtypes import DType
 from aotc.ir import attributes, dialects, operations, scalar, symbolic
 from aotc.ir.mlir import ir
 from aotc.ir.operations import attribute, create
+from aotc.ir.parsing import parse_dim
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim, Index, Opaque, Shape
 from aotc.ir.tensor import Tensor
@@ -83,13 +84,11 @@ def read_block(block: ir.Block, domain: Sequence[Dim], arguments: Callable[[Shap
             bound = symbolic.fresh_indices(operations.dims_attribute(op, "extents"))
             names.update(zip(attribute(op, "indices"), bound, strict=True))
     values: dict[ir.Value, Expr] = dict(zip(block.arguments, arguments(point(indices)), strict=False))
-    parse = functools.cache(lambda spelling: attributes.parse_dim(spelling, names))
+    parse = functools.cache(lambda spelling: parse_dim(spelling, names))
 
     def dims(op: ir.OpView, first_data: int) -> Shape:
         data = {f"x{n}": scalar.to_dim(values[each]) for n, each in enumerate(list(op.operands)[first_data:])}
-        return tuple(
-            attributes.parse_dim(each, names | data) if data else parse(each) for each in attribute(op, "dims")
-        )
+        return tuple(parse_dim(each, names | data) if data else parse(each) for each in attribute(op, "dims"))
 
     def read(op: ir.OpView, name: str, dtype: DType) -> Expr:
         match name:

@@ -5,6 +5,7 @@ from typing import Any
 
 from aotc.ir import attributes, dialects, scalar
 from aotc.ir.mlir import ir
+from aotc.ir.parsing import parse_dim
 from aotc.ir.symbolic import Dim, Shape
 from aotc.ir.tensor import Tensor
 
@@ -31,11 +32,11 @@ def settings(op: ir.OpView) -> dict[str, Any]:
 
 
 def dim_attribute(op: ir.OpView, name: str) -> Dim:
-    return attributes.parse_dim(attribute(op, name))
+    return parse_dim(attribute(op, name))
 
 
 def dims_attribute(op: ir.OpView, name: str) -> Shape:
-    return tuple(map(attributes.parse_dim, attribute(op, name)))
+    return tuple(map(parse_dim, attribute(op, name)))
 
 
 def operands(op: ir.OpView) -> list[Tensor]:

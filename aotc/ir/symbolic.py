@@ -16,7 +16,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, Self, TypeAlias
 
-from aotc.ir import limits
+from aotc.ir import intervals, limits, notation
 
 MAX_SIZE = 2**31 - 1
 """The largest size of one dimension."""
@@ -137,9 +137,9 @@ class Call(Sym):
 
     def _define(self, function: str, left: Dim, right: Dim) -> None:
         self.function, self.left, self.right = function, left, right
-        self.text = _spell_call(function, str(left), str(right))
+        self.text = notation.spell_call(function, str(left), str(right))
         self.free, self.opaque = free(left) | free(right), is_opaque(left) or is_opaque(right)
-        self.low, self.high = _call_bounds(function, bounds(left), bounds(right))
+        self.low, self.high = intervals.of_call(function, bounds(left), bounds(right))
 
 
 class Poly(Sym):
@@ -154,16 +154,13 @@ class Poly(Sym):
         self.opaque = any(atom.opaque for atom in atoms)
         self.low = self.high = 0
         for monomial, coefficient in terms:
-            low = high = coefficient
-            for atom in monomial:
-                corners = (low * atom.low, low * atom.high, high * atom.low, high * atom.high)
-                low, high = min(corners), max(corners)
+            low, high = intervals.of_term(coefficient, map(bounds, monomial))
             self.low += low
             self.high += high
 
     @functools.cached_property
     def text(self) -> str:  # type: ignore[override]
-        return _spell_terms(self.terms, str)
+        return notation.spell_terms(self.terms, str)
 
 
 def fresh_index(extent: Dim) -> Index:
@@ -471,46 +468,13 @@ def _highest(atom: Sym) -> Dim:
     return atom
 
 
-def _call_bounds(function: str, left: tuple[int, int], right: tuple[int, int]) -> tuple[int, int]:
-    if function in ("min", "max"):
-        pick = min if function == "min" else max
-        return pick(left[0], right[0]), pick(left[1], right[1])
-    if function == "%":
-        return min(0, right[0] + 1), max(0, right[1] - 1)
-    if function != "//":
-        return 0, 1
-    if right[0] > 0:
-        corners = [a // b for a in left for b in right]
-        return min(corners), max(corners)
-    if right[0] == 0:
-        return min(0, left[0]), max(0, left[1])
-    reach = max(map(abs, left))
-    return -reach, reach
-
-
 # Spelling
 
 
 def spell(dim: Dim, names: Mapping[Any, str]) -> str:
     """`dim` as Python text, with some variables and opaque values under other names."""
     if isinstance(dim, Poly):
-        return _spell_terms(dim.terms, lambda atom: spell(atom, names))
+        return notation.spell_terms(dim.terms, lambda atom: spell(atom, names))
     if isinstance(dim, Call):
-        return _spell_call(dim.function, spell(dim.left, names), spell(dim.right, names))
+        return notation.spell_call(dim.function, spell(dim.left, names), spell(dim.right, names))
     return names.get(dim) or str(dim)
-
-
-def _spell_call(function: str, left: str, right: str) -> str:
-    if function.isalpha():
-        return f"{function}({left}, {right})"
-    left, right = (text if text.isalnum() else f"({text})" for text in (left, right))
-    return f"({left} {function} {right})"
-
-
-def _spell_terms(parts: Iterable[tuple[Monomial, int]], spell_atom: Callable[[Sym], str]) -> str:
-    spelled = []
-    for monomial, coefficient in parts:
-        factors = sorted(map(spell_atom, monomial))
-        magnitude = [str(abs(coefficient))] if abs(coefficient) != 1 or not factors else []
-        spelled.append((not factors, factors, "-" if coefficient < 0 else "+", "*".join(magnitude + factors)))
-    return " ".join(f"{sign} {text}" for *_, sign, text in sorted(spelled)).removeprefix("+ ")

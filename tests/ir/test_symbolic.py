@@ -6,7 +6,7 @@ import random
 import pytest
 
 from aotc.ir import symbolic
-from aotc.ir.attributes import parse_dim
+from aotc.ir.parsing import parse_dim
 from aotc.ir.symbolic import Index, Symbol
 
 N, M, SIGNED = Symbol("n0"), Symbol("n1"), Symbol("s2")
