@@ -15,11 +15,9 @@ __all__ = ["Backend", "prepare", "run_model", "run_node", "supports_device"]
 
 class _Prepared(base.BackendRep):
     def __init__(self, model: onnx.ModelProto) -> None:
-        graph = model.graph
-        constants = {each.name for each in (*graph.initializer, *(each.values for each in graph.sparse_initializer))}
-        self._inputs = [each.name for each in graph.input if each.name not in constants]
-        self._outputs = [each.name for each in graph.output]
         self._session = api.load(api.compile(model))
+        self._inputs = [spec.name for spec in self._session.inputs]
+        self._outputs = [each.name for each in model.graph.output]
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a mapping, a sequence in the model's order, or one array. The result takes places or names."""

@@ -12,10 +12,9 @@ import numpy as np
 
 from aotc.cli import options
 from aotc.cli.display import counted, note, say, time_text
-from aotc.cli.inputs import Shapes, gather_inputs
+from aotc.cli.inputs import Shapes, gather_inputs, input_paths
 from aotc.cli.profile import print_profile
 from aotc.cli.sessions import interruptible
-from aotc.cli.tensor_files import parse_source
 from aotc.compiler.targets import find_target
 from aotc.dtypes import Array
 from aotc.errors import Error
@@ -69,8 +68,7 @@ def bench(
 
     recorder = RecordingSession(open_bundle(bundle), threads=threads, seed=seed)
     if trace is not None:
-        names = [spec.name for spec in recorder.inputs]
-        options.check_destination(trace, [bundle, *(parse_source(text, names).path for text in inputs)])
+        options.check_destination(trace, [bundle, *input_paths(recorder.inputs, inputs)])
     arrays = gather_inputs(recorder.inputs, inputs, shapes, seed)
     with interruptible(recorder):
         runs = _sample(lambda: recorder.record(arrays), seconds)

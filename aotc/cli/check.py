@@ -11,8 +11,7 @@ from aotc.cli.display import counted, note, print_table, say
 from aotc.cli.inputs import Shapes, gather_inputs
 from aotc.cli.sessions import interruptible, open_session
 from aotc.errors import Error
-from aotc.packaging.format import MAGIC
-from aotc.packaging.reader import open_bundle
+from aotc.packaging.reader import is_bundle
 from aotc.runtime.inputs import as_input
 
 _DIFFERENT = 3  # Statuses 1 and 2 are a refusal and a wrong flag.
@@ -61,7 +60,7 @@ def check(
     """
     from aotc.checking.reference import reference_outputs
 
-    if model.is_file() and open_bundle(model).data[: len(MAGIC)] == MAGIC:
+    if is_bundle(model):
         raise click.UsageError(f"{model} is a bundle; the reference needs its model too: aotc check MODEL {model}")
     if bundle is not None and (targets or bounds or outputs):
         raise click.UsageError("--target, --bound and --outputs apply to compiling, so they cannot go with a bundle")

@@ -11,8 +11,7 @@ from aotc.cli.footprint import check_arena, footprint_lines
 from aotc.cli.inputs import Shapes
 from aotc.compiler.targets import TARGETS
 from aotc.packaging.bundle import Bundle
-from aotc.packaging.format import MAGIC
-from aotc.packaging.reader import open_bundle, read_program
+from aotc.packaging.reader import is_bundle, read_program
 
 
 @click.command()
@@ -59,7 +58,7 @@ def compile(
 
 def _at_risk(model: Path, output: Path) -> list[Path]:
     """The model's files. Finding its weights means reading it, which the usual output, a bundle, is spared."""
-    if not output.is_file() or open_bundle(output).data[: len(MAGIC)] == MAGIC:
+    if not output.is_file() or is_bundle(output):
         return [model]
     from aotc.importer.front_ends import files_of
 

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from aotc.packaging.format import align
 from aotc.packaging.program import Executable, FreeDim, Program, TensorSpec, Variant
+from aotc.runtime.footprint import arena_bytes
 from aotc.vm.disassembler import disassemble
 from aotc.vm.instructions import Operand
 
@@ -18,6 +18,10 @@ _UNLIMITED_WIDTH = 1_000_000
 
 def printable(text: str) -> str:
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def say(line: str = "") -> None:
@@ -46,6 +50,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
+def abridged(names: Sequence[str], most: int) -> str:
+    hidden = len(names) - most
+    return ", ".join(names[:most]) + (f" and {hidden} more" if hidden > 0 else "")
+
+
 def size_text(size: int) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if size >= scale:
@@ -70,11 +79,6 @@ def _dimension_text(dim: int | FreeDim) -> str:
     return (dim.name or "?") + ("" if dim.bound is None else f"<={dim.bound}")
 
 
-def arena_bytes(variant: Variant) -> int:
-    """The arena of a session with one thread, as the runtime counts it."""
-    return align(variant.arena_bytes) + align(variant.scratch_bytes)
-
-
 def memory_text(variant: Variant) -> str:
     """What a run needs beside the bundle, the inputs and the outputs."""
     text = f"{size_text(arena_bytes(variant))} on one thread"
@@ -89,15 +93,6 @@ def type_text(spec: TensorSpec) -> str:
     if spec.quantization is None:
         return spec.dtype.name
     return f"{spec.dtype.name} (scale {spec.quantization.scale:.9g}, zero point {spec.quantization.zero_point})"
-
-
-def code_bytes(variant: Variant) -> int:
-    return sum(len(executable.image) for executable in variant.executables)
-
-
-def weight_bytes(variant: Variant) -> int:
-    """Equal weights are stored once, so they count once."""
-    return sum({weight.ctypes.data: weight.nbytes for weight in variant.weights if weight.nbytes}.values())
 
 
 def estimates_text(executable: Executable) -> str:

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from aotc.cli.display import arena_bytes
 from aotc.errors import Error
 from aotc.packaging.bundle import Bundle
 from aotc.packaging.format import HEADER, Header
 from aotc.packaging.program import FreeDim, Program, TensorSpec, Variant
-from aotc.runtime.footprint import RUNTIME_STACK_BYTES, state_bytes
+from aotc.runtime.footprint import RUNTIME_STACK_BYTES, arena_bytes, state_bytes
 
 _BOUND_THEM = "pin its free dimensions with --shape, or limit them with --bound"
 

@@ -1,17 +1,18 @@
 """The inputs of a run: the user's files, or else seeded values."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from aotc import dtypes
 from aotc.cli.display import note, shape_text
 from aotc.cli.raw_tensors import raw_array
-from aotc.cli.tensor_files import Stored, read_inputs
+from aotc.cli.tensor_files import Stored, parse_source, read_inputs
 from aotc.dtypes import Array, DType
 from aotc.errors import Error
 from aotc.packaging.program import FreeDim, TensorSpec
-from aotc.runtime.inputs import name_error
+from aotc.runtime.inputs import inputs_text, name_error
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -23,7 +24,7 @@ def gather_inputs(specs: Sequence[TensorSpec], files: Sequence[str], shapes: Sha
     names = [spec.name for spec in specs]
     for name in shapes:
         if name not in names:
-            raise Error(f"--shape names no input {name!r}; the model's inputs are: {', '.join(map(repr, names))}")
+            raise Error(f"--shape names no input {name!r}; {inputs_text(names)}")
     if not files:
         arrays = seeded_inputs(specs, shapes, seed)
         if arrays:
@@ -35,6 +36,12 @@ def gather_inputs(specs: Sequence[TensorSpec], files: Sequence[str], shapes: Sha
         if name in arrays and arrays[name].shape != shape:
             raise Error(f"input {name!r} has shape {shape_text(arrays[name].shape)}, but --shape says otherwise")
     return arrays
+
+
+def input_paths(specs: Sequence[TensorSpec], files: Sequence[str]) -> list[Path]:
+    """The files that `gather_inputs` would read."""
+    names = [spec.name for spec in specs]
+    return [parse_source(text, names).path for text in files]
 
 
 def _shaped(stored: Mapping[str, Stored], specs: Sequence[TensorSpec], shapes: Shapes) -> dict[str, Array]:

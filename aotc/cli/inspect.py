@@ -8,9 +8,8 @@ import click
 
 from aotc.cli import options
 from aotc.cli.display import (
-    arena_bytes,
+    abridged,
     bytecode_lines,
-    code_bytes,
     counted,
     estimates_text,
     memory_text,
@@ -20,7 +19,6 @@ from aotc.cli.display import (
     shape_text,
     size_text,
     type_text,
-    weight_bytes,
 )
 from aotc.cli.report.page import render
 from aotc.files import write_atomically
@@ -28,6 +26,7 @@ from aotc.packaging import format
 from aotc.packaging.program import Dispatch, Program, TensorSpec, Variant
 from aotc.packaging.reader import open_bundle, read_program
 from aotc.profiling.report import read_profile
+from aotc.runtime.footprint import arena_bytes, code_bytes, weight_bytes
 
 _NODES_SHOWN = 4
 
@@ -88,7 +87,7 @@ def _print_variant(variant: Variant) -> None:
     print_table(
         ["#", "dispatch", "device", "nodes"],
         (
-            [str(index), each.name, variant.executables[each.executable].device, _nodes_text(each.nodes)]
+            [str(index), each.name, variant.executables[each.executable].device, abridged(each.nodes, _NODES_SHOWN)]
             for index, each in enumerate(variant.dispatches)
         ),
     )
@@ -103,11 +102,6 @@ def _print_placement(variant: Variant) -> None:
     if variant.fallbacks:
         say()
         print_table(["node", "on the CPU because"], map(list, variant.fallbacks.items()))
-
-
-def _nodes_text(nodes: tuple[str, ...]) -> str:
-    hidden = len(nodes) - _NODES_SHOWN
-    return ", ".join(nodes[:_NODES_SHOWN]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
 def _program_json(program: Program, size: int, with_bytecode: bool) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from aotc.cli import interrupts
 from aotc.cli.bench import bench
 from aotc.cli.check import check
 from aotc.cli.compile import compile
-from aotc.cli.display import printable
+from aotc.cli.display import printable_lines
 from aotc.cli.export import export
 from aotc.cli.inspect import inspect
 from aotc.cli.run import run
@@ -37,7 +37,7 @@ class _Commands(click.Group):
                 ctx.exit(_INTERRUPTED)
             if os.environ.get("AOTC_TRACEBACK"):
                 raise
-            raise click.ClickException("\n".join(map(printable, _explain(error).split("\n")))) from error
+            raise click.ClickException(printable_lines(_explain(error))) from error
 
 
 def _explain(error: Exception) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from aotc.cli.display import print_table, say, time_text
+from aotc.cli.display import abridged, print_table, say, time_text
 from aotc.profiling.report import DispatchProfile, Profile
 
 _NODES_SHOWN = 3
@@ -18,7 +18,7 @@ def print_profile(profile: Profile) -> None:
     print_table(
         ["#", "kernel", "time", "share", "GFLOP/s", "of peak", "GB/s", "nodes"],
         (
-            [str(each.index), _kernel(each), *cost(each.seconds), *_rates(each), _nodes(each)]
+            [str(each.index), _kernel(each), *cost(each.seconds), *_rates(each), abridged(each.nodes, _NODES_SHOWN)]
             for each in profile.dispatches
         ),
     )
@@ -41,8 +41,3 @@ def _kernel(dispatch: DispatchProfile) -> str:
 def _rates(dispatch: DispatchProfile) -> list[str]:
     rates = ((dispatch.gflops, ".1f"), (dispatch.share_of_peak, ".0%"), (dispatch.gbytes_per_second, ".1f"))
     return ["-" if rate is None else format(rate, style) for rate, style in rates]
-
-
-def _nodes(dispatch: DispatchProfile) -> str:
-    hidden = len(dispatch.nodes) - _NODES_SHOWN
-    return ", ".join(dispatch.nodes[:_NODES_SHOWN]) + (f" and {hidden} more" if hidden > 0 else "")

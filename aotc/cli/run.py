@@ -8,9 +8,9 @@ import numpy as np
 from aotc import dtypes
 from aotc.cli import options
 from aotc.cli.display import print_table, say, shape_text
-from aotc.cli.inputs import Shapes, gather_inputs
+from aotc.cli.inputs import Shapes, gather_inputs, input_paths
 from aotc.cli.sessions import interruptible, open_session
-from aotc.cli.tensor_files import parse_source, write_arrays
+from aotc.cli.tensor_files import write_arrays
 from aotc.dtypes import Array
 
 _VALUES_SHOWN = 10
@@ -27,8 +27,7 @@ def run(bundle: Path, inputs: list[str], output: Path | None, shapes: Shapes, th
     """Run a bundle and show its outputs. One for another CPU runs under QEMU."""
     session = open_session(bundle, threads, seed)
     if output is not None:
-        names = [spec.name for spec in session.inputs]
-        options.check_destination(output, [bundle, *(parse_source(text, names).path for text in inputs)])
+        options.check_destination(output, [bundle, *input_paths(session.inputs, inputs)])
     arrays = gather_inputs(session.inputs, inputs, shapes, seed)
     with interruptible(session):
         results = session.run(arrays)

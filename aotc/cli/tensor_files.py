@@ -14,6 +14,7 @@ from aotc.dtypes import Array
 from aotc.errors import Error
 from aotc.files import atomic_writer, reason
 from aotc.impostors import failed_download, impostor
+from aotc.runtime.inputs import inputs_text
 
 Stored: TypeAlias = Array | bytes
 """A raw file is only bytes."""
@@ -36,7 +37,7 @@ def parse_source(text: str, names: Sequence[str]) -> Source:
     if splits:
         return max(splits, key=lambda split: (os.path.exists(split.path), len(split.name or "")))
     if "=" in text:
-        raise Error(f"{text!r} is not a file, and does not start with the name of an input; {_listed(names)}")
+        raise Error(f"{text!r} is not a file, and does not start with the name of an input; {inputs_text(names)}")
     return Source(None, Path(text))
 
 
@@ -56,7 +57,7 @@ def _named_arrays(source: Source, names: Sequence[str]) -> Mapping[str, Stored]:
     content = _read(path, names if name is None else ())
     if not isinstance(content, dict):
         if name is None and len(names) != 1:
-            raise Error(f"say which input {path} is, as in --input NAME={path}; {_listed(names)}")
+            raise Error(f"say which input {path} is, as in --input NAME={path}; {inputs_text(names)}")
         return {names[0] if name is None else name: content}
     if name is None:
         return content
@@ -65,10 +66,6 @@ def _named_arrays(source: Source, names: Sequence[str]) -> Mapping[str, Stored]:
     if len(content) != 1:
         raise Error(f"{path} holds no array {name!r}; it holds: {', '.join(map(repr, content)) or 'nothing'}")
     return {name: next(iter(content.values()))}
-
-
-def _listed(names: Sequence[str]) -> str:
-    return f"the model's inputs are: {', '.join(map(repr, names)) or 'none'}"
 
 
 def _read(path: Path, names: Sequence[str]) -> Stored | dict[str, Array]:

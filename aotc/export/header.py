@@ -10,7 +10,7 @@ from aotc.export.model import Model, Tensor
 from aotc.packaging.format import ALIGNMENT, TYPE_CODES, align
 from aotc.packaging.generated.schema import ElementType
 from aotc.packaging.program import FreeDim, TensorSpec
-from aotc.runtime.footprint import state_bytes
+from aotc.runtime.footprint import arena_bytes, state_bytes
 
 _TYPE_NAMES = {code: name for name, code in vars(ElementType).items() if name.isupper()}
 
@@ -32,18 +32,18 @@ def print_header(model: Model, declarations: Sequence[str], *, has_runtime: bool
         lines += [f"#define {prefix}_{role} {len(tensors)}", ""]
         for index, tensor in enumerate(tensors):
             facts = _facts(tensor) | (_runtime_facts(index, tensor.spec) if has_runtime else {})
-            lines.append(f"// {describe(tensor.spec)}")
-            lines += [f"#define {macro(model, tensor, suffix)} {value}" for suffix, value in facts.items()]
+            lines.append(f"// {_describe(tensor.spec)}")
+            lines += [f"#define {_macro(model, tensor, suffix)} {value}" for suffix, value in facts.items()]
             lines.append("")
     lines += ["#ifdef __cplusplus", 'extern "C" {', "#endif", "", *declarations, "", "#ifdef __cplusplus", "}"]
     return "\n".join([*lines, "#endif", "", "#endif", ""])
 
 
-def macro(model: Model, tensor: Tensor, suffix: str) -> str:
+def _macro(model: Model, tensor: Tensor, suffix: str) -> str:
     return f"{model.name}_{tensor.identifier}_{suffix}".upper()
 
 
-def describe(spec: TensorSpec) -> str:
+def _describe(spec: TensorSpec) -> str:
     """For a comment."""
     dims = (str(dim) if isinstance(dim, int) else spelling.quotation(dim.name) for dim in spec.shape)
     return f"{spelling.quotation(spec.name)}: {spec.dtype.name}[{', '.join(dims)}]"
@@ -51,7 +51,7 @@ def describe(spec: TensorSpec) -> str:
 
 def _arena_macros(model: Model, has_runtime: bool) -> Iterator[str]:
     prefix = model.name.upper()
-    arena = max(align(each.arena_bytes) + align(each.scratch_bytes) for each in model.variants)
+    arena = max(map(arena_bytes, model.variants))
     yield f"#define {prefix}_ARENA_ALIGNMENT {ALIGNMENT}"
     yield f"#define {prefix}_ARENA_BYTES {max(arena, ALIGNMENT)}"  # C has no empty arrays.
     if has_runtime:

@@ -28,6 +28,11 @@ def open_bundle(path: StrPath) -> Bundle:
         raise BundleError(f"cannot read {os.fspath(path)}: {error.strerror}") from error
 
 
+def is_bundle(path: StrPath) -> bool:
+    """Whether there is a file that starts as a bundle does."""
+    return os.path.isfile(path) and open_bundle(path).data[: len(format.MAGIC)] == format.MAGIC
+
+
 def read_program(bundle: Bundle, *, verify_weights: bool = False) -> Program:
     """The weights of the result are flat views of the bundle's bytes."""
     header = _checked_header(bundle.data)

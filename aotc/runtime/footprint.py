@@ -1,4 +1,4 @@
-"""The RAM that a variant takes on a microcontroller, where all of it is set aside before the program starts."""
+"""The memory that a variant takes. On a microcontroller all of it is set aside before the program starts."""
 
 from aotc.packaging.format import align
 from aotc.packaging.program import Variant
@@ -11,6 +11,20 @@ RUNTIME_STACK_BYTES = 1024
 # The sizes of the runtime's structs on a 32-bit CPU. A test holds the sum to what the runtime takes under QEMU.
 _WORD, _SCALAR, _BUFFER = 4, 8, 8
 _BUNDLE, _EXECUTABLE, _KERNEL, _SESSION = 204, 12, 8, 200
+
+
+def code_bytes(variant: Variant) -> int:
+    return sum(len(executable.image) for executable in variant.executables)
+
+
+def weight_bytes(variant: Variant) -> int:
+    """Equal weights are stored once, so they count once."""
+    return sum({weight.ctypes.data: weight.nbytes for weight in variant.weights if weight.nbytes}.values())
+
+
+def arena_bytes(variant: Variant) -> int:
+    """The arena of a session with one thread, as the runtime counts it."""
+    return align(variant.arena_bytes) + align(variant.scratch_bytes)
 
 
 def state_bytes(variant: Variant, outputs: int) -> int:

@@ -29,10 +29,15 @@ class InputSlot:
         return array
 
 
+def inputs_text(names: Collection[str]) -> str:
+    """The end of a message about a wrong name."""
+    return f"the model's inputs are: {', '.join(map(repr, names)) or 'none'}"
+
+
 def name_error(given: Collection[object], wanted: Collection[str]) -> RunError:
     problems = [f"input {name!r} is missing" for name in wanted if name not in given]
     problems += [f"there is no input {name!r}" for name in given if name not in wanted]
-    return RunError(f"{'; '.join(problems)}; the model's inputs are: {', '.join(map(repr, wanted)) or 'none'}")
+    return RunError(f"{'; '.join(problems)}; {inputs_text(wanted)}")
 
 
 def as_input(name: str, value: object, dtype: DType) -> Array:

@@ -5,12 +5,11 @@ import onnx
 import pytest
 
 import aotc
-from aotc.cli.display import arena_bytes
 from aotc.compiler.targets import TARGETS
 from aotc.packaging.reader import read_program
 from aotc.runtime import cross
 from aotc.runtime.emulation import emulate
-from aotc.runtime.footprint import RUNTIME_STACK_BYTES, state_bytes
+from aotc.runtime.footprint import RUNTIME_STACK_BYTES, arena_bytes, state_bytes
 from tests.support.emulation import require_qemu
 from tests.support.suite import require_programs
 

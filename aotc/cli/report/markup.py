@@ -3,26 +3,23 @@
 from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element
 
-from aotc.cli.display import printable
+from aotc.cli.display import printable_lines
 
 
 def tag(name: str, classes: str = "", /, *content: Element | str, **attributes: str | float) -> Element:
     """An underscore in an attribute's name stands for a hyphen."""
     element = Element(name, {"class": classes} if classes else {})
     for key, value in attributes.items():
-        element.set(key.replace("_", "-"), _legible(value) if isinstance(value, str) else f"{round(value, 2):.10g}")
+        text = printable_lines(value) if isinstance(value, str) else f"{round(value, 2):.10g}"
+        element.set(key.replace("_", "-"), text)
     for each in content:
         if not isinstance(each, str):
             element.append(each)
         elif len(element):
-            element[-1].tail = (element[-1].tail or "") + _legible(each)
+            element[-1].tail = (element[-1].tail or "") + printable_lines(each)
         else:
-            element.text = (element.text or "") + _legible(each)
+            element.text = (element.text or "") + printable_lines(each)
     return element
-
-
-def _legible(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Element | str]]) -> Element:

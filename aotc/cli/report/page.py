@@ -6,18 +6,7 @@ from collections.abc import Iterator
 from importlib import resources
 from xml.etree.ElementTree import Element, tostring
 
-from aotc.cli.display import (
-    arena_bytes,
-    bytecode_lines,
-    code_bytes,
-    counted,
-    memory_text,
-    shape_text,
-    size_text,
-    time_text,
-    type_text,
-    weight_bytes,
-)
+from aotc.cli.display import bytecode_lines, counted, memory_text, shape_text, size_text, time_text, type_text
 from aotc.cli.report.charts import arena_chart, most_alive, time_chart
 from aotc.cli.report.dataflow import HOST
 from aotc.cli.report.graph import dispatch_graph
@@ -25,6 +14,7 @@ from aotc.cli.report.markup import meter, table, tag
 from aotc.cli.report.subject import Subject
 from aotc.packaging.program import Program
 from aotc.profiling.report import Profile
+from aotc.runtime.footprint import arena_bytes, code_bytes, weight_bytes
 
 
 def render(name: str, summary: str, program: Program, profile: Profile | None) -> str:

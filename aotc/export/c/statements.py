@@ -66,7 +66,7 @@ class Printer:
             return [*lines, f"{self._scalar_result(index)};"] if instruction.op is Op.SEED else lines
         if isinstance(result, Scalar):
             return [*lines, f"{self._symbols.scalar(result)} = {self._scalar_result(index)};"]
-        self._symbols.buffer(result)
+        self._symbols.buffer(result)  # Declares the variable.
         return [*lines, f"b{result.index} = (aotc_span){{{', '.join(self._buffer_result(index))}}};"]
 
     def condition(self, index: int, holds: bool) -> str:

@@ -13,9 +13,9 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import aotc
-from aotc.cli.display import arena_bytes
 from aotc.importer.tflite.reader import read_graph
 from aotc.packaging.reader import read_program
+from aotc.runtime.footprint import arena_bytes
 from tests.support.emulation import run_on
 from tests.support.suite import missing
 from tests.support.tflite_models import assert_agrees, reference, save
