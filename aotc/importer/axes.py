@@ -84,3 +84,12 @@ def move(source: Tensor, axis: int, place: int) -> Tensor:
     order = [each for each in range(source.rank) if each != axis]
     order.insert(place, axis)
     return graph.transpose(source, order)
+
+
+def unsqueeze(source: Tensor, axis: int) -> Tensor:
+    return graph.reshape(source, [*source.shape[:axis], 1, *source.shape[axis:]])
+
+
+def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
+    """`parts` side by side along a new axis."""
+    return graph.concat([unsqueeze(part, axis) for part in parts], axis)

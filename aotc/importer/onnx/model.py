@@ -11,7 +11,7 @@ from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.onnx import interface, schemas
 from aotc.importer.onnx.expansion import check_expansion
 from aotc.importer.onnx.functions import function_key
-from aotc.importer.onnx.ordering import names_read, needed_nodes
+from aotc.importer.onnx.ordering import names_defined, names_read, needed_nodes
 from aotc.importer.onnx.reader import check_names, read_model
 from aotc.importer.onnx.walk import Scope
 from aotc.importer.onnx.weights import Weights, initializers
@@ -64,9 +64,7 @@ def _output_names(graph: onnx.GraphProto, chosen: Sequence[str] | None) -> list[
         if not graph.output:
             raise ModelError("the model has no outputs")
         return [each.name for each in graph.output]
-    known = {*initializers(graph), *(each.name for each in graph.input)}
-    known.update(name for node in graph.node for name in node.output if name)
-    require_outputs(chosen, known)
+    require_outputs(chosen, names_defined(graph))
     return list(chosen)
 
 

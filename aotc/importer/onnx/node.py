@@ -48,6 +48,18 @@ class Node:
         """An attribute that names one of `rank` axes, counted from the front."""
         return normalize_axis(self.attribute(name, default), rank)
 
+    def dtype(self, name: str, default: DType) -> DType:
+        """An attribute that names an element type, where 0 stands for none."""
+        element_type = self.attribute(name, 0)
+        return dtype_of(element_type) if element_type else default
+
+    def positive(self, name: str, default: int = _REQUIRED) -> int:
+        """An attribute such as a count of groups."""
+        value: int = self.attribute(name, default)
+        if value <= 0:
+            raise ModelError(f"'{name}' must be positive, but is {value}")
+        return value
+
     def array(self, tensor: Tensor) -> Array | None:
         """The elements of `tensor`, if they are known at compile time."""
         return self.knowledge.array(tensor)

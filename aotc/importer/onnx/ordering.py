@@ -17,12 +17,17 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
         yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
 
 
+def names_defined(graph: onnx.GraphProto) -> set[str]:
+    """The graph's own tensors, without those of its subgraphs."""
+    computed = (name for node in graph.node for name in node.output if name)
+    return {*initializers(graph), *(each.name for each in graph.input), *computed}
+
+
 def names_read(node: onnx.NodeProto) -> list[str]:
     """The inputs of `node`, and the values that its subgraphs take from around it."""
     names = list(node.input)
     for graph in subgraphs(node):
-        own = {*initializers(graph), *(each.name for each in graph.input)}
-        own.update(name for inner in graph.node for name in inner.output)
+        own = names_defined(graph)
         read = [*(name for inner in graph.node for name in names_read(inner)), *(each.name for each in graph.output)]
         names += [name for name in read if name not in own]
     return [name for name in names if name]

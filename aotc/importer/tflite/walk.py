@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import aotc.importer.tflite.operators  # noqa: F401  (fills the tables)
 from aotc import dtypes
 from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.refusal import MISFITS, Cause, Refusal
-from aotc.importer.tflite import operators as operators  # Fills the tables.
 from aotc.importer.tflite.encodings import dequantized
 from aotc.importer.tflite.node import Node
 from aotc.importer.tflite.reader import Operator, TensorRecord

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from aotc import dtypes
 from aotc.errors import ModelError
 from aotc.importer.onnx.node import Node
-from aotc.importer.onnx.operators.elementwise import widen
 from aotc.importer.onnx.table import operator
+from aotc.importer.tensors import widen
 from aotc.ir import graph, sizes
 from aotc.ir.graph import elementwise
 from aotc.ir.tensor import Tensor

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from aotc import dtypes
 from aotc.errors import ModelError
-from aotc.importer.axes import normalize_axis
+from aotc.importer.axes import move, normalize_axis
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.table import operator
 from aotc.ir import control, graph, scalar, sizes, symbolic
@@ -73,13 +73,13 @@ def scan(node: Node, *inputs: Tensor | None) -> list[Tensor]:
 
     scanned = tensors[-count:]
     axes = _per_tensor(node, "scan_input_axes", count)
-    sequences = [_move_axis(x, normalize_axis(axis, x.rank), 0) for x, axis in zip(scanned, axes, strict=True)]
+    sequences = [move(x, normalize_axis(axis, x.rank), 0) for x, axis in zip(scanned, axes, strict=True)]
     length = _common_length(sequences)
     final, stacks = _scan(node, tensors[:-count], sequences, length, "scan_input_directions")
     directions = _per_tensor(node, "scan_output_directions", len(stacks))
     stacks = [reverse_rows(x) if is_reversed else x for x, is_reversed in zip(stacks, directions, strict=True)]
     axes = _per_tensor(node, "scan_output_axes", len(stacks))
-    return [*final, *(_move_axis(x, 0, normalize_axis(axis, x.rank)) for x, axis in zip(stacks, axes, strict=True))]
+    return [*final, *(move(x, 0, normalize_axis(axis, x.rank)) for x, axis in zip(stacks, axes, strict=True))]
 
 
 def _per_tensor(node: Node, name: str, count: int) -> list[int]:
@@ -87,12 +87,6 @@ def _per_tensor(node: Node, name: str, count: int) -> list[int]:
     if len(values) != count:
         raise ModelError(f"'{name}' must have {count} values, not {len(values)}")
     return values
-
-
-def _move_axis(x: Tensor, source: int, destination: int) -> Tensor:
-    order = [axis for axis in range(x.rank) if axis != source]
-    order.insert(destination, source)
-    return graph.transpose(x, order)
 
 
 def _common_length(tensors: Sequence[Tensor]) -> Dim:

@@ -14,16 +14,9 @@ from aotc.ir.symbolic import Dim
 from aotc.ir.tensor import Tensor
 
 
-def group_count(node: Node, name: str = "group") -> int:
-    groups: int = node.attribute(name, 1)
-    if groups < 1:
-        raise ModelError(f"'{name}' must be positive, but is {groups}")
-    return groups
-
-
 def convolve(node: Node, x: Tensor, w: Tensor, dtype: DType | None = None) -> Tensor:
     slides = windows.slide_windows(node, x.shape[2:], w.shape[2:])
-    return graph.conv(x, w, groups=group_count(node), dtype=dtype, **placement(slides))
+    return graph.conv(x, w, groups=node.positive("group", 1), dtype=dtype, **placement(slides))
 
 
 @operator("Conv")
@@ -57,7 +50,7 @@ def _transposed_slides(node: Node, x: Tensor, w: Tensor) -> list[Slide]:
 def conv_transpose(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
     require_rank(x, "the input", 3)
     require_rank(w, "the filter", x.rank, x.rank)
-    return add_bias(transposed_conv(x, w, _transposed_slides(node, x, w), groups=group_count(node)), bias)
+    return add_bias(transposed_conv(x, w, _transposed_slides(node, x, w), groups=node.positive("group", 1)), bias)
 
 
 @operator("Col2Im")

@@ -10,6 +10,7 @@ from aotc import dtypes
 from aotc.errors import ModelError, UnsupportedError
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.table import operator
+from aotc.importer.tensors import widen
 from aotc.ir import graph, scalar, sizes
 from aotc.ir.graph import elementwise
 from aotc.ir.scalar import Expr
@@ -37,11 +38,6 @@ def pointwise(element: Callable[..., Expr], *operands: Tensor) -> Tensor:
     shape = sizes.broadcast(*(each.shape for each in operands))
     sources = [widen(graph.broadcast_to(each, shape)) for each in operands]
     return graph.compute(shape, lambda *at: element(*(each[at] for each in sources)))
-
-
-def widen(x: Tensor) -> Tensor:
-    """`x` in a type in which a formula of several steps is rounded only at its end."""
-    return graph.cast(x, dtypes.arithmetic_type(x.dtype))
 
 
 @operator(*_FUNCTIONS)

@@ -116,9 +116,7 @@ def mean_variance_normalization(node: Node, x: Tensor) -> Tensor:
 @operator("LRN")
 def local_response_normalization(node: Node, x: Tensor) -> Tensor:
     require_rank(x, "the input", 2)
-    size, wide = node.attribute("size"), widen(x)
-    if size < 1:
-        raise ModelError(f"'size' must be positive, but is {size}")
+    size, wide = node.positive("size"), widen(x)
     alpha, beta, bias = node.attribute("alpha", 1e-4), node.attribute("beta", 0.75), node.attribute("bias", 1.0)
     squares = square(wide)
 

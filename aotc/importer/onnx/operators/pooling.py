@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from aotc import dtypes
-from aotc.errors import ModelError
 from aotc.importer import axes
 from aotc.importer.onnx import windows
 from aotc.importer.onnx.node import Node
@@ -18,7 +17,7 @@ from aotc.ir.tensor import Tensor
 
 def _window(node: Node, x: Tensor) -> list[int]:
     require_rank(x, "the input", 3)
-    node.attribute("kernel_shape")
+    node.attribute("kernel_shape")  # It is required, so `per_axis` must not give its default.
     return windows.per_axis(node, "kernel_shape", x.rank - 2, 1)
 
 
@@ -74,9 +73,7 @@ def _spatial_axes(x: Tensor) -> Sequence[int]:
 
 @operator("LpPool", "GlobalLpPool")
 def lp_pool(node: Node, x: Tensor) -> Tensor:
-    p = node.attribute("p", 2)
-    if p <= 0:
-        raise ModelError(f"'p' must be positive, but is {p}")
+    p = node.positive("p", 2)
     powers = square(widen(x)) if p == 2 else graph.elementwise("pow", graph.elementwise("abs", widen(x)), p)
     sums = _pool(node, "add", powers) if node.op_type == "LpPool" else graph.reduce("add", powers, _spatial_axes(x))
     return graph.cast(graph.elementwise("sqrt", sums) if p == 2 else graph.elementwise("pow", sums, 1 / p), x.dtype)

@@ -3,7 +3,7 @@
 from aotc import dtypes
 from aotc.dtypes import F32, I32, U8, U32
 from aotc.errors import ModelError
-from aotc.importer.onnx.node import Node, dtype_of
+from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.operators.casts import FLOAT8
 from aotc.importer.onnx.operators.convolution import convolve
 from aotc.importer.onnx.operators.linear import matrix_product
@@ -55,16 +55,11 @@ def _spread(node: Node, parameter: Tensor, x: Tensor) -> Tensor:
     return graph.compute(x.shape, lambda *at: parameter[[each // size for each, size in zip(at, blocks, strict=True)]])
 
 
-def _type_attribute(node: Node, name: str, default: dtypes.DType) -> dtypes.DType:
-    element_type = node.attribute(name, 0)
-    return dtype_of(element_type) if element_type else default
-
-
 @operator("QuantizeLinear")
 def quantize_linear(node: Node, x: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> Tensor:
-    dtype = _type_attribute(node, "output_dtype", U8) if zero_point is None else zero_point.dtype
+    dtype = node.dtype("output_dtype", U8) if zero_point is None else zero_point.dtype
     # By default not the scale's type: a half-precision quotient can land on a tie, and then on the wrong integer.
-    precision = _type_attribute(node, "precision", F32)
+    precision = node.dtype("precision", F32)
     x, scale = graph.cast(x, precision), _spread(node, graph.cast(scale, precision), x)
     if dtype in FLOAT8:  # Their zero point is always zero.
         if not node.attribute("saturate", 1):
@@ -75,7 +70,7 @@ def quantize_linear(node: Node, x: Tensor, scale: Tensor, zero_point: Tensor | N
 
 @operator("DequantizeLinear")
 def dequantize_linear(node: Node, x: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> Tensor:
-    dtype = _type_attribute(node, "output_dtype", scale.dtype)
+    dtype = node.dtype("output_dtype", scale.dtype)
     has_blocks = dtypes.is_integer(x.dtype) and scale.size != 1
     shaped = _by_block if has_blocks else _spread
     scale, zero_point = (

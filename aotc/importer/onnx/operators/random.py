@@ -7,7 +7,7 @@ import numpy as np
 
 from aotc import dtypes
 from aotc.dtypes import BOOL, F32, I32, U32, U64, DType
-from aotc.importer.onnx.node import Node, dtype_of
+from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.table import operator
 from aotc.importer.tensors import require_rank, scaled, widen
 from aotc.ir import graph, indexing, scalar, sizes, symbolic
@@ -39,15 +39,10 @@ def _uniform(node: Node, shape: Sequence[Dim], dtype: DType = F32) -> Tensor:
     return graph.compute(shape, element)
 
 
-def _result_type(node: Node, default: DType) -> DType:
-    element_type = node.attribute("dtype", 0)
-    return dtype_of(element_type) if element_type else default
-
-
 def _shape_and_type(node: Node, like: Tensor | None) -> tuple[Sequence[Dim], DType]:
     if like is None:
-        return node.attribute("shape"), _result_type(node, F32)
-    return like.shape, _result_type(node, like.dtype)
+        return node.attribute("shape"), node.dtype("dtype", F32)
+    return like.shape, node.dtype("dtype", like.dtype)
 
 
 @operator("RandomUniform", "RandomUniformLike")
@@ -74,7 +69,7 @@ def random_normal(node: Node, like: Tensor | None = None) -> Tensor:
 def bernoulli(node: Node, chances: Tensor) -> Tensor:
     wide = widen(chances)
     return graph.cast(
-        elementwise("less", _uniform(node, wide.shape, wide.dtype), wide), _result_type(node, chances.dtype)
+        elementwise("less", _uniform(node, wide.shape, wide.dtype), wide), node.dtype("dtype", chances.dtype)
     )
 
 
@@ -90,7 +85,7 @@ def multinomial(node: Node, logits: Tensor) -> Tensor:
         threshold = draws[row, sample] * totals[row, classes - 1]
         return scalar.reduce("add", [classes - 1], lambda each: (totals[row, each] <= threshold).cast(I32))
 
-    return graph.cast(graph.compute(draws.shape, element), _result_type(node, I32))
+    return graph.cast(graph.compute(draws.shape, element), node.dtype("dtype", I32))
 
 
 @operator("Dropout")

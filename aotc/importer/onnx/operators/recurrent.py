@@ -7,11 +7,12 @@ from typing import TypeAlias
 import numpy as np
 
 from aotc.errors import ModelError
+from aotc.importer.axes import stack
 from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.operators.activations import RECURRENT_ACTIVATIONS
 from aotc.importer.onnx.operators.control import reverse_rows, row
-from aotc.importer.onnx.operators.elementwise import widen
 from aotc.importer.onnx.table import operator
+from aotc.importer.tensors import widen
 from aotc.ir import control, graph, scalar, sizes
 from aotc.ir.graph import elementwise
 from aotc.ir.symbolic import Dim
@@ -163,8 +164,8 @@ def recurrent(
         projected = _add(graph.matmul(x, own_weights), offset)
         runs.append(_run(node, step, projected, [row(each, place) for each in initial], lengths, backwards))
 
-    finals = [in_layout(_stack(states, 0)) for states in zip(*(final for final, _ in runs), strict=True)]
-    history = _stack([stacks[0] for _, stacks in runs], 1) if node.has_output(0) else None
+    finals = [in_layout(stack(states, 0)) for states in zip(*(final for final, _ in runs), strict=True)]
+    history = stack([stacks[0] for _, stacks in runs], 1) if node.has_output(0) else None
     if history is not None and is_batch_first:
         history = graph.transpose(history, (2, 0, 1, 3))
     return [each and graph.cast(each, dtype) for each in (history, *finals)]
@@ -177,10 +178,6 @@ def _with_shape(name: str, tensor: Tensor, shape: Sequence[Dim]) -> Tensor:
     for axis, (size, wanted) in enumerate(zip(tensor.shape, shape, strict=True)):
         sizes.require_equal(size, wanted, f"the size on axis {axis} of {name} and the size that the other inputs imply")
     return graph.reshape(tensor, shape)
-
-
-def _stack(parts: Sequence[Tensor], axis: int) -> Tensor:
-    return graph.concat([graph.reshape(each, (*each.shape[:axis], 1, *each.shape[axis:])) for each in parts], axis)
 
 
 def _activations(node: Node, cell: _Cell, directions: int) -> list[list[Function]]:

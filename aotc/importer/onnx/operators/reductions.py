@@ -10,6 +10,7 @@ from aotc.importer.onnx.node import Node
 from aotc.importer.onnx.operands import only_dim
 from aotc.importer.onnx.table import operator
 from aotc.importer.picking import extreme_position
+from aotc.importer.tensors import square, widen
 from aotc.ir import functions, graph, scalar, sizes, symbolic
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim
@@ -52,7 +53,7 @@ def _mean(reduce: _Reducer, x: Tensor) -> Tensor:
 
 
 def _sum_of_squares(reduce: _Reducer, x: Tensor) -> Tensor:
-    return reduce("add", graph.elementwise("mul", x, x))
+    return reduce("add", square(x))
 
 
 def _log_sum_exp(reduce: _Reducer, x: Tensor) -> Tensor:
@@ -81,10 +82,6 @@ _FORMULAS: dict[str, Callable[[_Reducer, Tensor], Tensor]] = {
 }
 
 
-def _widened(x: Tensor) -> Tensor:
-    return graph.cast(x, dtypes.arithmetic_type(x.dtype))
-
-
 @operator(*_FORMULAS)
 def reduce_axes(node: Node, x: Tensor, operand: Tensor | None = None) -> Tensor:
     named = node.dims_or_attribute(operand, "axes", [])
@@ -92,7 +89,7 @@ def reduce_axes(node: Node, x: Tensor, operand: Tensor | None = None) -> Tensor:
         named = range(x.rank)
     places = axes.normalize(named, x.rank)
     places = axes.distinct(list(dict.fromkeys(places)), x.rank)
-    result = graph.cast(_FORMULAS[node.op_type](_Reducer(axes.flags(places, x.rank)), _widened(x)), x.dtype)
+    result = graph.cast(_FORMULAS[node.op_type](_Reducer(axes.flags(places, x.rank)), widen(x)), x.dtype)
     return result if node.attribute("keepdims", 1) else graph.reshape(result, axes.without(x.shape, places))
 
 
@@ -123,7 +120,7 @@ def cumulative(node: Node, x: Tensor, operand: Tensor) -> Tensor:
     reduction = "add" if node.op_type == "CumSum" else "mul"
     (axis,) = axes.normalize([only_dim(node, operand)], x.rank)
     before, length, after = axes.around(x.shape, axis)
-    source = graph.reshape(_widened(x), [before, length, after])
+    source = graph.reshape(widen(x), [before, length, after])
     delay, neutral = int(bool(node.attribute("exclusive", 0))), functions.identity(reduction, source.dtype)
 
     def in_order(at: Dim) -> Dim:

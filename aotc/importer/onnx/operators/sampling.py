@@ -8,7 +8,6 @@ from aotc.errors import ModelError
 from aotc.importer.interpolation import Taps, blend, cubic_weight, taps_around, to_index, weighted_corners
 from aotc.importer.onnx import windows
 from aotc.importer.onnx.node import Node
-from aotc.importer.onnx.operators.convolution import group_count
 from aotc.importer.onnx.table import operator
 from aotc.importer.sliding import positions
 from aotc.importer.tensors import add_bias, require_rank, widen
@@ -93,7 +92,7 @@ def deform_conv(
     """Samples each tap into a channel of its own, and then mixes those with a pointwise convolution."""
     slides, window = windows.slide_windows(node, x.shape[2:], w.shape[2:]), w.shape[2:]
     (batch, channels, *_), rank, taps = x.shape, len(slides), symbolic.product(window)
-    counts, groups = [each.count for each in slides], group_count(node, "offset_group")
+    counts, groups = [each.count for each in slides], node.positive("offset_group", 1)
     sizes.require(symbolic.equal(channels % groups, 0), f"the channels must divide into {groups} offset groups")
     for name, tensor, depth in (("offset", offsets, groups * taps * rank), ("mask", mask, groups * taps)):
         if tensor is not None:
@@ -112,8 +111,9 @@ def deform_conv(
     samples = graph.reshape(graph.compute([batch, channels, taps, *counts], sample), [batch, channels * taps, *counts])
     ones = [1] * rank
     filters = graph.reshape(w, [w.shape[0], w.shape[1] * taps, *ones])
+    filter_groups = node.positive("group", 1)
     y = graph.conv(
-        samples, filters, windows=counts, strides=ones, dilations=ones, pads=[0] * rank, groups=group_count(node)
+        samples, filters, windows=counts, strides=ones, dilations=ones, pads=[0] * rank, groups=filter_groups
     )
     return add_bias(y, bias)
 

@@ -14,7 +14,7 @@ from aotc.importer.tflite.encodings import byte_encoding
 from aotc.importer.tflite.images import channels_first, channels_last, slide_windows
 from aotc.importer.tflite.node import Node
 from aotc.importer.tflite.table import operator
-from aotc.ir import graph, scalar, symbolic
+from aotc.ir import graph, logarithms, scalar, symbolic
 from aotc.ir.graph import elementwise
 from aotc.ir.scalar import Expr
 from aotc.ir.symbolic import Dim
@@ -126,9 +126,7 @@ def quantized_softmax(node: Node, x: Tensor) -> Tensor:
 
 @operator("LOG_SOFTMAX")
 def log_softmax(node: Node, x: Tensor) -> Tensor:
-    shifted = elementwise("sub", x, graph.reduce("max", x, _last_axis(x)))
-    total = graph.reduce("add", elementwise("exp", shifted), _last_axis(x))
-    return elementwise("sub", shifted, elementwise("log", total))
+    return logarithms.log_softmax(x, _last_axis(x))
 
 
 @operator("L2_NORMALIZATION")

@@ -40,14 +40,10 @@ def squeeze(node: Node, x: Tensor) -> Tensor:
     return graph.reshape(x, axes.without(x.shape, sorted({normalize_axis(axis, x.rank) for axis in named})))
 
 
-def _expanded(x: Tensor, axis: int) -> Tensor:
-    return graph.reshape(x, [*x.shape[:axis], 1, *x.shape[axis:]])
-
-
 @operator("EXPAND_DIMS", quantized=True)
 def expand_dims(node: Node, x: Tensor, named: Tensor) -> Tensor:
     (axis,) = node.axes(named, x.rank + 1)
-    return _expanded(x, axis)
+    return axes.unsqueeze(x, axis)
 
 
 @operator("TRANSPOSE", quantized=True)
@@ -64,7 +60,7 @@ def concatenation(node: Node, *parts: Tensor) -> Tensor:
 @operator("PACK", quantized=True)
 def pack(node: Node, *parts: Tensor) -> Tensor:
     axis = normalize_axis(node.option("axis"), parts[0].rank + 1)
-    return graph.concat([_expanded(part, axis) for part in parts], axis)
+    return axes.stack(parts, axis)
 
 
 @operator("TILE", quantized=True)
