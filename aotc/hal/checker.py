@@ -76,7 +76,9 @@ class _Checker:
                         self._allocate(op, memory)
                     memory.release(op.operands[0], op)
                 case buffers.Dispatch():
-                    is_writable = isinstance(op.operands[-1].owner, buffers.Temporary | buffers.Output)
+                    count = operations.attribute(op, "writes") if "writes" in op.attributes else 1
+                    written = list(op.operands)[-count:]
+                    is_writable = all(isinstance(each.owner, buffers.Temporary | buffers.Output) for each in written)
                     _demand(is_writable, op, "writes to an input or a constant")
                     self._use(op, memory)
                 case dialects.Read():
