@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from aotc.compiler.kernels.instructions import emit, width_of
+from aotc.compiler import helium
+from aotc.compiler.kernels.instructions import emit
 from aotc.compiler.targets import Target
 from aotc.ir.mlir import PassManager, ir, llvm
 
@@ -23,26 +24,9 @@ def to_llvm_ir(module: ir.Module, target: Target) -> str:
             for op in list(block):
                 if isinstance(op, llvm.ConstantOp):
                     _hide_float(op)
-                elif isinstance(op, llvm.FCmpOp) and target.is_nan_less:
-                    _keep_operand_order(op)
+                elif target.has_helium:
+                    helium.avoid_faults(op)
     return str(llvm.translate_module_to_llvmir(module.operation))
-
-
-def _keep_operand_order(comparison: ir.OpView) -> None:
-    """LLVM rightly takes `a < b` as `b > a`, but wrongly swaps that back if it sees that `b` is a broadcast."""
-    limit = comparison.operands[1]
-    width = width_of(limit)
-    if width is None or not isinstance(limit.type.element_type, ir.F32Type):
-        return
-
-    def with_lanes(value: ir.Value, count: int) -> ir.Value:
-        mask = ir.DenseI32ArrayAttr.get([place % width for place in range(count)])
-        return emit("llvm.shufflevector", ir.VectorType.get([count], ir.F32Type.get()), value, value, mask=mask)
-
-    with ir.InsertionPoint(comparison):
-        whole = with_lanes(limit, 4)
-        hidden = emit("llvm.inline_asm", whole.type, whole, asm_string="", constraints="=w,0")
-        comparison.operands[1] = with_lanes(hidden, width)
 
 
 def _hide_float(constant: ir.OpView) -> None:

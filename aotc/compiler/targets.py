@@ -51,8 +51,7 @@ class Target:
     has_64_bit_lanes: bool = True
     has_nan_minmax: bool = False
     """Whether its minimum and maximum instructions propagate NaN."""
-    is_nan_less: bool = False
-    """Whether its vector instruction for less-than also holds where an operand is NaN."""
+    has_helium: bool = False
     rounded_types: tuple[DType, ...] = (F32, F64)
     """The floats that it has instructions to round to whole numbers."""
     multiplies_a_cycle: float = 2
@@ -279,7 +278,7 @@ _CORTEX_M55 = dataclasses.replace(
     vector_registers=8,
     has_64_bit_lanes=False,
     rounded_types=(F32,),
-    is_nan_less=True,
+    has_helium=True,
     has_scalar_factors=True,
     integer_registers=None,
     dot_products=("vmladav.s8", "vmladav.s16"),

@@ -40,7 +40,7 @@ def test_power_and_remainder(dtype, run):
     outputs = run(nodes, x=x, y=y)
     assert error_in_ulps(outputs["pow"], exact("pow", x, y)) <= 1
     with np.errstate(invalid="ignore"):
-        assert_same(outputs["rem"], flush(np.fmod(x, y)))
+        assert_same(flush(outputs["rem"]), flush(np.fmod(x, y)))  # Some targets cannot flush denormals.
 
 
 def test_gelu(run):
