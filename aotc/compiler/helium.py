@@ -25,7 +25,7 @@ def avoid_faults(op: ir.OpView) -> None:
 
 
 def _fenced(floats: ir.Value) -> ir.Value:
-    """A conversion and a scaling by a power of two become one instruction, which may get a register as its immediate."""
+    """A conversion and a scaling by a power of two become one instruction, whose immediate may become a register."""
     return intrinsic("arithmetic.fence", floats.type, floats)
 
 
