@@ -10,6 +10,7 @@ from unittest import mock
 import numpy as np
 
 import aotc
+from aotc.compiler.graph.rewriting import unreshaped
 from aotc.compiler.observer import Observer
 from aotc.compiler.targets import TARGETS
 from aotc.dtypes import I8, I16, I32, U8
@@ -97,8 +98,10 @@ def run_beside_reference(build, inputs, target, folder):
     def record(layers, results):
         tosa, *ports = lowered = lower(layers, results)
         program = Program.current()
-        names = {tensor: name for name, tensor in (program.inputs | program.outputs).items()}
-        regions.append((tosa, *([(names[port.tensor], port.order) for port in each] for each in ports)))
+        names = {unreshaped(tensor): name for name, tensor in (program.inputs | program.outputs).items()}
+        regions.append(
+            (tosa, *([(names[unreshaped(p.tensor)], p.tensor.shape, p.order) for p in each] for each in ports))
+        )
         return lowered
 
     with mock.patch.object(device, "lower", record):
@@ -106,11 +109,12 @@ def run_beside_reference(build, inputs, target, folder):
     assert not variant_of(bundle).fallbacks and devices(bundle).count("ethos-u") == 1
     outputs = emulated(bundle, target).run(inputs)
     ((tosa, input_ports, output_ports),) = regions
-    results = _run_reference(tosa, [_as_type(inputs[name], I8).transpose(order) for name, order in input_ports], folder)
+    arrays = [_as_type(inputs[name], I8).reshape(shape).transpose(order) for name, shape, order in input_ports]
+    results = _run_reference(tosa, arrays, folder)
     expected = {}
-    for (name, order), result in zip(output_ports, results, strict=True):
-        stored = result.reshape([outputs[name].shape[axis] for axis in order])
-        expected[name] = _as_type(stored.transpose(np.argsort(order)), outputs[name].dtype)
+    for (name, shape, order), result in zip(output_ports, results, strict=True):
+        stored = result.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
+        expected[name] = _as_type(stored, outputs[name].dtype).reshape(outputs[name].shape)
     return outputs, {name: expected[name] for name in outputs}
 
 
@@ -169,8 +173,6 @@ class Layers:
             taps = min(taps, (size - 1) // dilation + 1)
             span = (taps - 1) * dilation + 1
             before, after = (int(self.rng.integers(span)) for _ in range(2))
-            if x.shape[0] > 1 and (size + before + after - span) % stride > after:
-                stride = 1  # The NPU leaves no edge of a batch unread.
             axes.append((taps, (size + before + after - span) // stride + 1, stride, dilation, before))
         taps, *rest = zip(*axes, strict=True)
         return taps, dict(zip(("windows", "strides", "dilations", "pads"), rest, strict=True))
@@ -240,7 +242,7 @@ class Layers:
 def random_graph(seed):
     """A function that builds a chain of layers with a branch, and its inputs."""
     shaper = Layers([seed, 0])
-    shape = shaper.pick(1, 1, 1, 2), shaper.pick(1, 3, 8, 20, 35), *shaper.rng.integers(5, 25, 2).tolist()
+    shape = 1, shaper.pick(1, 3, 8, 20, 35), *shaper.rng.integers(5, 25, 2).tolist()
     dtype = shaper.pick(I8, I8, U8)
 
     def build(first, second):

@@ -10,7 +10,8 @@ from aotc.ir.knowledge import constant_array
 from aotc.ir.tensor import Tensor
 
 LONGEST_AXIS = 2**16
-MOST_AXES = 4
+MOST_AXES = 3
+"""A fourth would be a batch. Vela 5.2 loses track of the memory of a batch's last image, and so leaves out waits."""
 _LONGEST_STRIDE = 3
 _WIDEST_DILATION = 2
 _TALLEST_WINDOW = 64
@@ -58,9 +59,7 @@ def check_windows(windows: Windows) -> None:
     require(rows.span * columns.span <= _LARGEST_WINDOW, f"its window has more than {_LARGEST_WINDOW} elements")
     for slide in windows.slides:
         _check_slide(slide)
-    # The unread edge is sliced off, and Vela 5.2 then misplaces the padding when it splits the batch.
-    is_sliced = min(rows.after, columns.after) < 0
-    require(windows.source.shape[0] == 1 or not is_sliced, "its windows leave out an edge of a batch of images")
+    require(windows.source.shape[0] == 1, "it works on a batch of several images")
 
 
 def _check_slide(slide: Slide) -> None:
@@ -84,5 +83,5 @@ def check_multipliers(multipliers: Array | float) -> None:
 
 def check_elementwise(tensor: Tensor) -> None:
     sizes = [size for size in fixed_shape(tensor) if size > 1]
-    require(len(sizes) <= MOST_AXES, f"it has more than {MOST_AXES} axes")
+    require(len(sizes) <= MOST_AXES, f"it has more than {MOST_AXES} axes longer than 1")
     require(max(sizes, default=1) <= LONGEST_AXIS and math.prod(sizes) < 2**31, f"an axis exceeds {LONGEST_AXIS}")

@@ -118,7 +118,9 @@ class _Lowering:
             missing = result.rank - tensor.rank
             sizes = (1,) * missing + fixed_shape(tensor)
             own_order = [axis - missing for axis in order if axis >= missing]
-            return self.storage.get(tensor, own_order, [1] * (MOST_AXES - len(axes)) + [sizes[axis] for axis in axes])
+            return self.storage.get(
+                tensor, own_order, [1] * (1 + MOST_AXES - len(axes)) + [sizes[axis] for axis in axes]
+            )
 
         scales = [abs(each.scale) for each in step.encodings]
         unit = max(scales) / _LARGER_TERM

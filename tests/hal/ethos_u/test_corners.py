@@ -34,14 +34,14 @@ def long_products(layers, deep, wide, tall):
     return [product(layers, deep, 20), product(layers, wide, 9000), product(layers, tall, 3)]
 
 
-@corner((1, 5, 64, 64), (1, 3, 2, 700), (2, 7, 9, 11))
-def reductions(layers, square, wide, batch):
-    means = [layers.scaled(graph.reduce("add", layers.steps(batch), axes), I8, 0.1) for axes in ([1], [0, 3], [1, 2])]
+@corner((1, 5, 64, 64), (1, 3, 2, 700), (1, 7, 9, 11))
+def reductions(layers, square, wide, deep):
+    means = [layers.scaled(graph.reduce("add", layers.steps(deep), axes), I8, 0.1) for axes in ([1], [3], [1, 2])]
     peaks = [graph.reduce("max", each, [2, 3]) for each in (square, wide)]
-    return [layers.mean(square), layers.mean(wide), *means, *peaks, graph.reduce("max", batch, [1])]
+    return [layers.mean(square), layers.mean(wide), *means, *peaks, graph.reduce("max", deep, [1])]
 
 
-@corner((), (9,), (3, 1, 4, 5, 2), (4, 1, 2))
+@corner((), (9,), (1, 1, 4, 5, 2), (4, 1, 2))
 def broadcasts(layers, scalar, vector, large, small):
     pairs = (scalar, scalar), (vector, scalar), (scalar, vector), (vector, vector), (large, small), (small, large)
     return [layers.add(*pair) for pair in pairs]

@@ -112,7 +112,8 @@ def padded_average(layers, x):
         (lambda layers, x: layers.conv(x, placement=((1, 1), placed((3, 3), strides=(4, 4)))), "stride is 4"),
         (lambda layers, x: layers.conv(x, placement=((2, 2), placed((6, 6), dilations=(3, 3)))), "dilation"),
         (lambda layers, x: layers.conv(x, placement=((1, 1), placed((11, 11), pads=(1, 1)))), "more padding"),
-        (lambda layers, x: layers.conv(x, placement=((2, 2), placed((4, 4), strides=(2, 2)))), "edge of a batch"),
+        (lambda layers, x: layers.same_conv(graph.view(x, [2, 2, 9, 9])), "batch of several images"),
+        (lambda layers, x: layers.add(*[graph.view(x, [2, 2, 9, 9])] * 2), "more than 3 axes"),
         (lambda layers, x: layers.same_conv(x, groups=2), "grouped"),
         (lambda layers, x: layers.scaled(graph.matmul(x, x, I32), I8, 0.1), "weights are not constant"),
         (lambda layers, x: layers.scaled(graph.cast(x, I32), I8, -0.5), "negative"),
@@ -123,7 +124,7 @@ def padded_average(layers, x):
 )
 def test_what_is_beyond_the_npu_is_refused_with_its_reason(build, reason):
     program = Program()
-    with program, program.define({"x": ((2, 4, 9, 9), I8)}):
+    with program, program.define({"x": ((1, 4, 9, 9), I8)}):
         verdict = claims.claim(build(npu.Layers(0), program.inputs["x"]).producer)
         assert isinstance(verdict, Refusal) and reason in verdict.reason
 
