@@ -24,7 +24,11 @@ def producer_axes(consumer: Body, axes: Sequence[int], tensor: Tensor) -> tuple[
         if any(len(each) != 1 for each in places) or any(map(symbolic.is_opaque, load.dims)):
             return None
         *leading, last = (each[0] for each in places)
-        is_apart = all(load.dims[axis] is index for axis, index in zip(leading, outer, strict=True))
+        # A block runs the producer at the consumer's own outer position, so padding must not take that outside it.
+        is_apart = all(
+            load.dims[axis] is index and symbolic.proves(index.extent, tensor.shape[axis])
+            for axis, index in zip(leading, outer, strict=True)
+        )
         if not is_apart or not _rises(load.dims[last], row, consumer.indices):
             return None
         # Loads that move at different rates would need more rows in later blocks than in the first.

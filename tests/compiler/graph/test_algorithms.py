@@ -66,3 +66,11 @@ def test_only_a_tensor_too_large_for_the_cache_is_staged(side, is_staged):
     before, after = around(form_pipelines, graph, **weights)
     assert [hinted(each, hints.STAGED) > 0 for each in (before, after)] == [False, is_staged]
     assert_right(graph, **weights)
+
+
+@pytest.mark.parametrize(("more_images", "staged"), [(0, 2), (2, 1)])
+def test_no_stage_runs_in_the_padding_of_an_outer_axis(more_images, staged):
+    graph = "(float[3,4000,32] x) => (y) { a = Softmax (x)  b = Pad (a, pads)  c = Mul (b, b)  y = MatMul (c, w) }"
+    weights = {"pads": [0, 0, 1, more_images, 0, 1], "w": (34, 9)}
+    assert hinted(around(form_pipelines, graph, **weights)[1], hints.STAGED) == staged
+    assert_right(graph, **weights)
