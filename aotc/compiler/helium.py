@@ -18,7 +18,7 @@ def avoid_faults(op: ir.OpView) -> None:
             case "llvm.sitofp" | "llvm.uitofp":
                 op.result.replace_all_uses_with(_fenced(op.operation.clone().result))
                 op.erase()
-            case "llvm.intr.masked.load" | "llvm.intr.masked.gather" if element_of(op.result).width < 32:
+            case "llvm.intr.masked.load" if element_of(op.result).width < 32:
                 # LLVM would merge a choice of padding into the load, and then widen the load but not the padding.
                 op.result.replace_all_uses_with(emit("llvm.freeze", op.result.type, op.operation.clone().result))
                 op.erase()

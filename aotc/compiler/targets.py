@@ -279,6 +279,8 @@ _CORTEX_M55 = dataclasses.replace(
     has_64_bit_lanes=False,
     rounded_types=(F32,),
     has_helium=True,
+    # With Helium's gathers and scatters, some kernels fault or give wrong answers under QEMU.
+    llvm_options=(*_SPARE_REGISTERS, "-enable-arm-maskedgatscat=false"),
     has_scalar_factors=True,
     integer_registers=None,
     dot_products=("vmladav.s8", "vmladav.s16"),

@@ -16,6 +16,7 @@ import onnx
 import aotc
 from aotc.compiler.targets import TARGETS
 from tests.support import onnx_models
+from tests.support.emulation import emulated
 from tests.support.guard_pages import GuardedSession
 from tests.support.sweeps import NATIVE
 
@@ -399,11 +400,15 @@ def _compile(graph):
         return aotc.compile(graph.model, name)
 
 
-def check(seed):
+def check(seed, emulated_target=None):
     """Rounding errors are in proportion to a tensor's largest elements, so the tolerance is too."""
     graph = RandomGraph(seed)
     reference = onnx_models.onnxruntime_session(graph.model)
-    session = GuardedSession(_compile(graph), threads=graph.random.choice((1, 3)), at_end=graph.random.random() < 0.7)
+    if emulated_target:
+        session = emulated(aotc.compile(graph.model, emulated_target), emulated_target)
+    else:
+        bundle = _compile(graph)
+        session = GuardedSession(bundle, threads=graph.random.choice((1, 3)), at_end=graph.random.random() < 0.7)
     for inputs in graph.input_sets:
         actual = session.run(inputs)
         for name, expected in reference(inputs).items():
