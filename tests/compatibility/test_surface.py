@@ -16,6 +16,7 @@ from aotc.packaging.bundle import Bundle
 from aotc.runtime import Session
 from aotc.runtime.build import source_directory
 from aotc.vm.instructions import Op
+from tests.compatibility.samples import PORTABLE
 
 HERE = Path(__file__).parent
 BUNDLE = str(HERE / "v1/int8.aotc")
@@ -96,3 +97,13 @@ def test_the_surface_is_the_listed_one(tmp_path):
     listed, actual = (HERE / "surface.txt").read_text().splitlines(), surface(tmp_path)
     assert [line for line in listed if line not in actual] == [], "these were promised"
     assert [line for line in actual if line not in listed] == [], "list these, if they are to be kept for ever"
+
+
+def test_a_session_describes_its_model():
+    session = aotc.load(HERE / "v1/int8.aotc", threads=2)
+    (x,), (y,) = session.inputs, session.outputs
+    assert (x.name, x.dtype, x.shape, y.name) == ("x", "int8", (1, 8, 6, 6), "y")
+    assert (x.quantization.scale, x.quantization.zero_point) == (0.5, -3)
+    assert session.threads == 2 and session.target in PORTABLE
+    (free,) = aotc.load(HERE / "v1/bounded.aotc").inputs[0].shape
+    assert (free.name, free.bound) == ("n", 7)
