@@ -8,11 +8,11 @@ import sys
 import onnx
 
 import aotc
-from aotc.compiler.observer import Observer
 from aotc.compiler.passes import device_phases
 from aotc.compiler.targets import TARGETS
 from aotc.driver import compile_model
 from aotc.ir.program import Program
+from tests.support.loops import Dumps
 from tests.support.passes import model
 
 MODEL = model(
@@ -22,16 +22,6 @@ MODEL = model(
     w=(8, 3, 3, 3),
     v=(8, 1, 3, 3),
 )
-
-
-class Dumps(Observer):
-    wants_dumps = True
-
-    def __init__(self):
-        self.files = {}
-
-    def dump(self, file_name, text):
-        self.files[file_name] = text
 
 
 def digest(data):

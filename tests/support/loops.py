@@ -26,7 +26,7 @@ LAYERS = {
 }
 
 
-class _Dumps(Observer):
+class Dumps(Observer):
     wants_dumps = True
 
     def __init__(self):
@@ -37,7 +37,7 @@ class _Dumps(Observer):
 
 
 def assembly(model, target):
-    dumps = _Dumps()
+    dumps = Dumps()
     compile_model(model, target, observer=dumps)
     return "\n".join(text for name, text in dumps.files.items() if name.endswith(".s"))
 
