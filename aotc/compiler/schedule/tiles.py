@@ -128,9 +128,10 @@ def choose_tile(
         return total * (1 + _EVICTION_COST * vectors if is_evicted else 1)
 
     def fits(rows: int, vectors: int) -> bool:
-        tile = Tile(rows, vectors * lanes, dot_product)
-        has_addresses = rows <= target.most_tile_rows or _shares_address(contraction, tile, target)
-        return (totals * computed(rows) + (rows > 1 or totals > 1)) * vectors <= spare and has_addresses
+        return (totals * computed(rows) + (rows > 1 or totals > 1)) * vectors <= spare and (
+            rows <= target.most_tile_rows
+            or _shares_address(contraction, Tile(rows, vectors * lanes, dot_product), target)
+        )
 
     shapes = (
         (rows, vectors)

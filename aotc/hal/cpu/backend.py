@@ -112,18 +112,18 @@ def set_work_items(program: Program, functions: Mapping[str, ir.OpView], entries
 def _batches(functions: dict[str, ir.OpView]) -> Iterator[list[str]]:
     """They depend on the program alone, so that the image is the same whoever generates them.
 
-    They shrink towards the end, since nothing else is left to do while clang compiles the last.
+    The first and the last are light, since a core idles while the first is generated and the last is compiled.
     """
     weights = {
         name: _weight(schedules.of(each.regions[0].blocks[0].operations[-2])) for name, each in functions.items()
     }
-    batch, weight, left = [], 0, sum(weights.values())
+    batch, weight, done, left = [], 0, 0, sum(weights.values())
     for name in sorted(weights, key=weights.__getitem__, reverse=True):
         batch.append(name)
         weight, left = weight + weights[name], left - weights[name]
-        if weight >= min(max(left // 2, _LIGHTEST_BATCH), _HEAVIEST_BATCH) or not left:
+        if weight >= min(max(min(2 * done, left // 2), _LIGHTEST_BATCH), _HEAVIEST_BATCH) or not left:
             yield batch
-            batch, weight = [], 0
+            batch, weight, done = [], 0, done + weight
 
 
 def _weight(schedule: schedules.Schedule | None) -> int:

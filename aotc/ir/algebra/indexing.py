@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 
-from aotc.ir.algebra.symbolic import Call, Dim, Shape, exact_quotient, from_terms, product, terms
+from aotc.ir.algebra.symbolic import Call, Dim, Shape, exact_quotient, from_terms, memoized, product, terms
 
 
 def linearize(position: Sequence[Dim], shape: Sequence[Dim]) -> Dim:
+    return _linearize(tuple(position), tuple(shape))
+
+
+@memoized
+def _linearize(position: Shape, shape: Shape) -> Dim:
     offset: Dim = 0
     for index, extent in zip(position, shape, strict=True):
         offset = recombine(offset * extent + index)
@@ -20,6 +25,7 @@ def delinearize(offset: Dim, shape: Sequence[Dim]) -> Shape:
     return (offset, *reversed(position)) if shape else ()
 
 
+@memoized
 def recombine(offset: Dim) -> Dim:
     """Turn `(x // d) * d + x % d` back into `x`."""
     parts = terms(offset)
@@ -62,6 +68,7 @@ def shifted(position: Sequence[Dim], axis: int, distance: Dim) -> Shape:
     return tuple(at + distance if place == axis else at for place, at in enumerate(position))
 
 
+@memoized
 def stride_of(offset: Dim, index: Dim) -> Dim | None:
     """How far `offset` moves for each step of the variable `index`, or None if it does not move evenly."""
     moving = {m: c for m, c in terms(offset).items() if any(index in atom.free for atom in m)}

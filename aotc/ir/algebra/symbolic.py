@@ -26,7 +26,7 @@ INT64 = (-(2**63), 2**63 - 1)
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
 _serials = itertools.count()
 _text = operator.attrgetter("text")
-_memoized = functools.lru_cache(maxsize=4096, typed=True)
+memoized = functools.lru_cache(maxsize=4096, typed=True)
 """Generators ask for the same sums and proofs for each point of a tile."""
 
 
@@ -68,7 +68,7 @@ class Sym:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other if isinstance(other, int | Sym) else NotImplemented
+        return self + -other if isinstance(other, (int, Sym)) else NotImplemented
 
     def __rsub__(self, other: Dim) -> Dim:
         return -self + other
@@ -255,12 +255,12 @@ def product(dims: Iterable[Dim]) -> Dim:
     return math.prod(dims)
 
 
-@_memoized
+@memoized
 def _add(left: Sym, right: Dim) -> Dim:
     return left if right == 0 else total((left, right))
 
 
-@_memoized
+@memoized
 def _multiply(left: Sym, right: Dim) -> Dim:
     if right == 1:
         return left
@@ -274,6 +274,7 @@ def _multiply(left: Sym, right: Dim) -> Dim:
     return from_terms(parts)
 
 
+@memoized
 def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
     """The polynomial that gives `dividend` when multiplied by `divisor`, if there is one."""
     if divisor == 0:
@@ -315,7 +316,7 @@ def _common_factor(dividend: Dim, divisor: int) -> tuple[int, Dim, Dim] | None:
     return None
 
 
-@_memoized
+@memoized
 def floordiv(dividend: Dim, divisor: Dim) -> Dim:
     if divisor == 0:
         return 0
@@ -334,7 +335,7 @@ def floordiv(dividend: Dim, divisor: Dim) -> Dim:
     return quotient + Call("//", rest, divisor)
 
 
-@_memoized
+@memoized
 def mod(dividend: Dim, divisor: Dim) -> Dim:
     if divisor == 0:
         return 0
@@ -431,7 +432,7 @@ def substitute(dim: Dim, values: Mapping[Any, Dim]) -> Dim:
 # Proofs
 
 
-@_memoized
+@memoized
 def proves(left: Dim, right: Dim) -> bool:
     """Whether `left <= right` is certain."""
     return bounds(left)[1] <= bounds(right)[0] or _is_nonnegative(right - left, depth=3)
