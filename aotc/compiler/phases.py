@@ -23,6 +23,7 @@ from aotc.compiler.passes.quantize.lower_quantization import lower_quantization
 from aotc.compiler.passes.quantize.match_signedness import match_signedness
 from aotc.compiler.passes.quantize.narrow_products import narrow_products
 from aotc.compiler.passes.quantize.record_encodings import record_encodings
+from aotc.compiler.passes.quantize.settle_pruned_channels import settle_pruned_channels
 from aotc.compiler.passes.quantize.shift_weights import shift_weights
 from aotc.compiler.passes.quantize.shorten_additions import shorten_additions
 from aotc.compiler.passes.quantize.sink_dequantize import sink_dequantize
@@ -101,6 +102,7 @@ def kernel_phases(target: Target, choices: Choices = DEFAULTS) -> list[Phase]:
         *tables,
         *(
             for_target(lower_block_products),
+            settle_pruned_channels,
             shift_weights,
             spread_dequantize,
             for_target(match_signedness),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from aotc.compiler.passes.quantize import shorten_additions
-from aotc.ir import quantization
+from aotc.ir import graph, quantization, quantized_definitions
 from aotc.ir.program import Program
 from aotc.ir.quantization import Encoding
 from aotc.support.dtypes import I8, I32, U8
@@ -27,6 +27,29 @@ def test_requantize(rounding):
     for actual, (multiplier, zero_point, dtype, clamp) in zip(got, cases, strict=True):
         expected = integers.saturated(integers.scaled(sums, multiplier, rounding) + zero_point, dtype, clamp)
         np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("rounding", MODES[1:])
+@pytest.mark.parametrize("zero_point", [-128, 0, 100])
+def test_pruned_and_faint_channels_keep_the_short_rescaling(rounding, zero_point, monkeypatch):
+    rng = np.random.default_rng(0)
+    x, weights = integers.extremes(rng, I8, 300, 64), integers.extremes(rng, I8, 64, 40)
+    multipliers = np.concatenate([2 ** rng.uniform(-36, -22, 16), 2 ** rng.uniform(-27.9, -6, 24)])
+    bias = np.rint(rng.uniform(-1, 1, 40) * np.minimum(2**27, 100 / multipliers)).astype(I32)
+    weights[:, :16], bias[:16] = 0, rng.choice([-(2**30), 2**30, 2**31 - 1], 16)
+
+    def build(x):
+        sums = graph.elementwise("add", integers.product(x, weights), graph.constant(bias))
+        return [quantization.requantize(sums, multipliers, zero_point, I8, rounding=rounding)]
+
+    sizes, general = [], quantized_definitions._rescale
+    monkeypatch.setattr(
+        quantized_definitions, "_rescale", lambda *xs: sizes.append(xs[2].result.type.shape) or general(*xs)
+    )
+    (got,) = integers.run_built(build, [x])
+    expected = integers.scaled(x.astype(int) @ weights.astype(int) + bias, multipliers, rounding) + zero_point
+    np.testing.assert_array_equal(got, integers.saturated(expected, I8))
+    assert [300, 40] not in sizes
 
 
 @pytest.mark.parametrize("rounding", MODES)

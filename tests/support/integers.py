@@ -7,9 +7,11 @@ import numpy as np
 import aotc
 from aotc.compiler.observer import Observer
 from aotc.hal.lowering import compile_program
+from aotc.ir import dialects, graph
 from aotc.ir.program import Program
 from aotc.packaging.writer import write_bundle
 from aotc.runtime import runs_here
+from aotc.support.dtypes import I32
 from aotc.targets.catalog import TARGETS
 
 
@@ -17,14 +19,19 @@ def native_targets():
     return [name for name, target in TARGETS.items() if runs_here(target)]
 
 
-def run_built(build, inputs):
+def run_built(build, inputs, target=None):
     """Run the program that `build` makes of tensors like `inputs`. It returns a list of tensors."""
     program = Program()
     types = {f"x{place}": (each.shape, each.dtype) for place, each in enumerate(inputs)}
     with program, program.define(types) as outputs:
         outputs.update((f"y{place}", each) for place, each in enumerate(build(*program.inputs.values())))
-    bundle = write_bundle(compile_program(program, TARGETS[native_targets()[-1]], Observer()))
+    bundle = write_bundle(compile_program(program, TARGETS[target or native_targets()[-1]], Observer()))
     return list(aotc.load(bundle, threads=1).run(dict(zip(types, inputs, strict=True))).values())
+
+
+def product(x, weights):
+    """The exact product of a tensor of bytes and a matrix of them."""
+    return graph.build(dialects.MatMul, (x.shape[0], weights.shape[1]), I32, x, graph.constant(weights), zero_point=0)
 
 
 def extremes(rng, dtype, *shape):
