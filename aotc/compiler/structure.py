@@ -21,6 +21,10 @@ _SHORTEST_VECTOR = 4
 """A shorter sum would leave most lanes idle on every target."""
 _SHORTEST_RUN = 16
 """The shortest innermost loop that pays for choosing between memory and padding before it."""
+_SHORTEST_SAMPLED_ROW = 128
+"""Picks from shorter rows are near enough to being in order for the prefetcher."""
+_SPARSEST_SAMPLES = 4
+"""With a pick for so many elements, nearly every line of a row is read."""
 
 
 def estimate(dim: Dim) -> int:
@@ -271,6 +275,21 @@ def crossing_operands(body: Body, across: Index) -> list[Expr]:
 def sampled_loads(body: Body) -> list[Expr]:
     """The loads whose positions come from data."""
     return [load for load in scalar.find("load", body.value) if any(map(symbolic.is_opaque, load.dims))]
+
+
+def sampled_rows(body: Body) -> list[tuple[Expr, Dim, int]]:
+    """In a flat body, each load that picks often from one long row at a time, with that row's start and length."""
+    if len(body.indices) < 2 or not isinstance(picks := body.indices[-1].extent, int):
+        return []
+    rows = []
+    for load in sampled_loads(body):
+        parts = symbolic.terms(load.dims[0]).items()
+        start = symbolic.from_terms({m: c for m, c in parts if not any(atom.opaque for atom in m)})
+        length = indexing.stride_of(start, body.indices[-2])
+        is_row = not symbolic.varies(symbolic.substitute(start, dict.fromkeys(body.indices[:-1], 0)))
+        if is_row and isinstance(length, int) and _SHORTEST_SAMPLED_ROW <= length <= _SPARSEST_SAMPLES * picks:
+            rows.append((load, start, length))
+    return rows
 
 
 def sampled_index(body: Body) -> Index | None:

@@ -32,6 +32,7 @@ _X86_V2 = Target(
     has_fma=False,
     dot_products=("pmaddubsw", "pmaddubsw.reversed", "pmaddwd", "pmaddwd.words"),
     word_product="pmaddwd",
+    has_saturating_packs=True,
     l2_bytes=256 * _KIB,
     emulator=Emulator("qemu-x86_64", ("-cpu", "Nehalem")),
 )

@@ -70,6 +70,8 @@ class Target:
     """Whether it has instructions between float16 and float32."""
     packs_vectors: bool = False
     """Whether it narrows integers by packing two vectors into one."""
+    has_saturating_packs: bool = False
+    """Whether it has x86's instructions for that, which LLVM does not find for itself."""
     has_helium: bool = False
     truncates_vectors: bool = True
     """Whether kernels may use its instruction that turns a vector of floats into integers by rounding towards zero."""

@@ -25,3 +25,8 @@ def assembly(lines: Sequence[str], operands: Sequence[tuple[str, ir.Value]], clo
 def pinned(value: ir.Value) -> ir.Value:
     """`value`, which must fill one register. It is computed before this place, and what uses it only after."""
     return assembly([], [("r" if width_of(value) is None else "w", value)])[0]
+
+
+def unrelated(word: ir.Value) -> ir.Value:
+    """`word`, with nothing known of it, so that LLVM keeps it in a register and does not derive it from others."""
+    return emit("llvm.inline_asm", word.type, word, asm_string="", constraints="=r,0")

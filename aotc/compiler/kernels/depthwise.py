@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from aotc.compiler import structure
 from aotc.compiler.kernels import general, instructions
 from aotc.compiler.kernels.assembly import pinned
+from aotc.compiler.kernels.emitter import Emitter
 from aotc.compiler.kernels.function import KernelFunction, matched
 from aotc.compiler.kernels.memory import Buffer
 from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import Point, emit_tile
-from aotc.compiler.schedule.filters import as_filter
+from aotc.compiler.schedule.filters import Filter, as_filter
 from aotc.compiler.schedule.schedules import Depthwise
 from aotc.ir import scalar
 from aotc.ir.algebra import symbolic
@@ -27,13 +28,22 @@ def generate(kernel: KernelFunction, body: Body, result: Buffer, schedule: Depth
     _Generator(kernel, body, result, schedule).generate()
 
 
+def row_or_padding(emitter: Emitter, found: Filter, line: Point, padding: Buffer) -> tuple[Buffer, Dim]:
+    """The buffer that one row of taps reads, and where its span starts."""
+    load, start = found.image.load, symbolic.fresh_index(symbolic.MAX_SIZE)
+    is_inside = emitter.value(scalar.substitute(scalar.conjunction(found.row_guards), line))
+    source = Buffer(load.dtype, instructions.select(is_inside, load.detail.value, padding.value))
+    corner = emitter.word(symbolic.substitute(load.dims[0] - found.offset_in_row, line))
+    emitter.bind(start, instructions.select(is_inside, corner, emitter.word(0)))
+    return source, start
+
+
 class _Generator:
     def __init__(self, kernel: KernelFunction, body: Body, result: Buffer, schedule: Depthwise) -> None:
         self._kernel, self._emitter, self._body, self._result = kernel, kernel.emitter, body, result
         self._filter, self._windows = matched(as_filter(body), schedule), schedule.windows
         *self._outer, self._along, self._channel = body.indices
-        *self._lines, self._tap = self._filter.reduction.indices
-        self._span = symbolic.bounds(self._filter.offset_in_row)[1] + 1
+        self._tap, self._span = self._filter.reduction.indices[-1], self._filter.span
         self._padding = kernel.scratch(self._filter.image.load.dtype, self._span if self._filter.row_guards else 0)
 
     def generate(self) -> None:
@@ -42,11 +52,10 @@ class _Generator:
 
     def _row(self, position: Shape) -> None:
         emitter, fixed = self._emitter, dict(zip(self._outer, position, strict=True))
-        places = itertools.product(*(range(structure.points([each])) for each in self._lines))
-        lines = [{**fixed, **dict(zip(self._lines, place, strict=True))} for place in places]
+        lines = [fixed | line for line in self._filter.lines]
         insides = [scalar.substitute(scalar.conjunction(self._filter.row_guards), line) for line in lines]
         emitter.when(~scalar.conjunction(insides), self._fill_padding)
-        terms = [self._term(line, inside) for line, inside in zip(lines, insides, strict=True)]
+        terms = list(map(self._term, lines))
         width = self._kernel.target.lanes(self._filter.reduction.dtype)
         general.for_vectors(emitter, self._channel.extent, width, lambda at: self._tiles(fixed, at, terms))
 
@@ -54,14 +63,10 @@ class _Generator:
         emitter, fill, width = self._emitter, self._filter.image.fill, self._kernel.target.vector_bytes
         general.for_vectors(emitter, self._span, width, lambda at: emitter.store(self._padding, at, fill))
 
-    def _term(self, line: Point, is_inside: Expr) -> tuple[Expr, Expr]:
+    def _term(self, line: Point) -> tuple[Expr, Expr]:
         """The term for one row of taps: where no window passes the row's ends, and where some may."""
-        emitter, image, in_row = self._emitter, self._filter.image, self._filter.offset_in_row
-        flag, start = emitter.value(is_inside), symbolic.fresh_index(symbolic.MAX_SIZE)
-        source = Buffer(image.load.dtype, instructions.select(flag, image.load.detail.value, self._padding.value))
-        corner = emitter.word(symbolic.substitute(image.load.dims[0] - in_row, line))
-        emitter.bind(start, instructions.select(flag, corner, emitter.word(0)))
-        load, guards = source[start + in_row], self._filter.column_guards
+        source, start = row_or_padding(self._emitter, self._filter, line, self._padding)
+        image, load, guards = self._filter.image, source[start + self._filter.offset_in_row], self._filter.column_guards
         padded = scalar.branch(scalar.conjunction(guards), load, image.fill) if guards else load
         inner, border = (scalar.replace(self._filter.reduction.args[0], {image.padded: x}) for x in (load, padded))
         return scalar.substitute(inner, line), scalar.substitute(border, line)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from aotc.compiler.kernels import instructions
-from aotc.compiler.kernels.instructions import binary, emit, integer_type, like, widened, with_lanes
+from aotc.compiler.kernels.instructions import as_integers, binary, emit, integer_type, like, widened, with_lanes
 from aotc.ir.mlir import ir
 from aotc.support.dtypes import BF16, F16, F32, HALVES, I8, I16, I32, U8, DType
 from aotc.targets.target import Target
@@ -68,7 +68,7 @@ def repeated(group: ir.Value, lanes: int) -> ir.Value:
     )
 
 
-def _x86(name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
+def x86_intrinsic(name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
     bits = result.shape[0] * result.element_type.width
     intrinsics = {
         "pmaddwd": {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"},
@@ -76,27 +76,28 @@ def _x86(name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
         "vpdpwssd": {bits: f"avx512.vpdpwssd.{bits}"},
         "vpdpbusd": {bits: f"avx512.vpdpbusd.{bits}"},
     }
-    return intrinsic(f"x86.{intrinsics[name][bits]}", result, *operands)
+    regular = {128: f"sse2.{name}.128", 256: f"avx2.{name}", 512: f"avx512.{name}.512"}
+    return intrinsic(f"x86.{intrinsics.get(name, regular)[bits]}", result, *operands)
 
 
 def _vpdpbusd(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir.Value:
-    return _x86("vpdpbusd", totals.type, totals, repeated(left, totals.type.shape[0]), right)
+    return x86_intrinsic("vpdpbusd", totals.type, totals, repeated(left, totals.type.shape[0]), right)
 
 
 def _pmaddubsw(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir.Value:
     lanes = totals.type.shape[0]
-    pairs = _x86("pmaddubsw", widened(integer_type(16), 2 * lanes), repeated(left, lanes), right)
-    return binary("addi", totals, _x86("pmaddwd", totals.type, pairs, like(1, pairs)))
+    pairs = x86_intrinsic("pmaddubsw", widened(integer_type(16), 2 * lanes), repeated(left, lanes), right)
+    return binary("addi", totals, x86_intrinsic("pmaddwd", totals.type, pairs, like(1, pairs)))
 
 
 def _vpdpbusd_reversed(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir.Value:
-    return _x86("vpdpbusd", totals.type, totals, right, repeated(left, totals.type.shape[0]))
+    return x86_intrinsic("vpdpbusd", totals.type, totals, right, repeated(left, totals.type.shape[0]))
 
 
 def _pmaddubsw_reversed(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir.Value:
     """Each lane keeps two 16-bit sums."""
-    pairs = _x86("pmaddubsw", _as_words(totals).type, right, repeated(left, totals.type.shape[0]))
-    return emit("llvm.bitcast", totals.type, _in_order(binary("addi", _as_words(totals), pairs)))
+    pairs = x86_intrinsic("pmaddubsw", as_integers(totals, 2).type, right, repeated(left, totals.type.shape[0]))
+    return emit("llvm.bitcast", totals.type, _in_order(binary("addi", as_integers(totals, 2), pairs)))
 
 
 def _in_order(total: ir.Value) -> ir.Value:
@@ -105,18 +106,14 @@ def _in_order(total: ir.Value) -> ir.Value:
     return emit("llvm.inline_asm", total.type, total, asm_string="", constraints="=v,0", has_side_effects=fixed)
 
 
-def _as_words(totals: ir.Value) -> ir.Value:
-    return emit("llvm.bitcast", widened(integer_type(16), 2 * totals.type.shape[0]), totals)
-
-
 def _add_words(totals: ir.Value) -> ir.Value:
-    words = _as_words(totals)
-    return _x86("pmaddwd", totals.type, words, like(1, words))
+    words = as_integers(totals, 2)
+    return x86_intrinsic("pmaddwd", totals.type, words, like(1, words))
 
 
 def _pmaddwd(totals: ir.Value, left: ir.Value, right: ir.Value, left_type: DType) -> ir.Value:
     wide = instructions.resize(repeated(left, totals.type.shape[0]), 16, signed=left_type == I8)
-    return binary("addi", totals, _x86("pmaddwd", totals.type, wide, instructions.resize(right, 16)))
+    return binary("addi", totals, x86_intrinsic("pmaddwd", totals.type, wide, instructions.resize(right, 16)))
 
 
 def _dot_i16x8(totals: ir.Value, left: ir.Value, right: ir.Value, left_type: DType) -> ir.Value:
@@ -254,15 +251,15 @@ def _word_pairs(name: str) -> Callable[[ir.Value, ir.Value, ir.Value], ir.Value]
     def step(totals: ir.Value, left: ir.Value, right: ir.Value) -> ir.Value:
         own = totals.type.shape[0]
         lanes = max(4, 1 << (own - 1).bit_length())
-        words = [
-            emit("llvm.bitcast", widened(integer_type(16), 2 * lanes), with_lanes(x, lanes)) for x in (left, right)
-        ]
+        words = [as_integers(with_lanes(each, lanes), 2) for each in (left, right)]
         wide = with_lanes(totals, lanes)
         is_fused = name == "vpdpwssd"
         if name == "dot_i16x8":
             return with_lanes(binary("addi", wide, intrinsic("wasm.dot", wide.type, *words)), own)
         result = (
-            _x86(name, wide.type, wide, *words) if is_fused else binary("addi", wide, _x86(name, wide.type, *words))
+            x86_intrinsic(name, wide.type, wide, *words)
+            if is_fused
+            else binary("addi", wide, x86_intrinsic(name, wide.type, *words))
         )
         return with_lanes(result, own)
 
@@ -271,3 +268,19 @@ def _word_pairs(name: str) -> Callable[[ir.Value, ir.Value, ir.Value], ir.Value]
 
 WORD_PRODUCTS = {name: _word_pairs(name) for name in ("pmaddwd", "vpdpwssd", "dot_i16x8")}
 """Each adds the products of two vectors of widened bytes to the totals. One must have no bits above the low 16."""
+
+
+def _byte_columns(name: str) -> Callable[[ir.Value, ir.Value, ir.Value], ir.Value]:
+    def step(totals: ir.Value, left: ir.Value, right: ir.Value) -> ir.Value:
+        own = instructions.width_of(totals) or 1
+        lanes = DOT_PRODUCTS[name].lanes_for(own)
+        groups = [as_integers(with_lanes(each, lanes), 1) for each in (left, right)]
+        wide = with_lanes(totals, lanes)
+        full_name = "aarch64.neon.sdot" if name == "sdot" else f"x86.avx512.{name}.{32 * lanes}"
+        return with_lanes(intrinsic(full_name, wide.type, wide, *groups), own)
+
+    return step
+
+
+COLUMN_PRODUCTS = {name: _byte_columns(name) for name in ("vpdpbusd", "sdot")}
+"""These dot products, where each lane has its own group of the left factor too. A group is one 32-bit word."""

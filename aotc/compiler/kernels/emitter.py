@@ -339,36 +339,50 @@ class Emitter:
 
     def reduce_across(self, reduction: Expr, visit: Callable[[scalar.Rewriter], None] | None = None) -> ir.Value:
         """One total, with the innermost index along the lanes. `visit` runs for each vector of terms."""
+        return self.reduce_rows_across([reduction], visit)[0]
+
+    def reduce_rows_across(
+        self, reductions: Sequence[Expr], visit: Callable[[scalar.Rewriter], None] | None = None
+    ) -> Values:
+        """The same for one reduction at several points, which share the loops and whatever they all load."""
+        reduction, rows = reductions[0], len(reductions)
         *outer, inner = reduction.indices
         if isinstance(inner.extent, int) and inner.extent < _SHORTEST_ACROSS and visit is None:
-            return self.reduce_together([reduction])[0]
+            return self.reduce_together(reductions)
         kind, width = reduction.detail, self.target.lanes(reduction.dtype)
         vectors = inner.extent // width
 
         def row(point: dict[Index, Dim], totals: Values) -> Values:
-            def add(total: ir.Value, start: Dim, lane: Dim) -> ir.Value:
+            def add(sums: Values, start: Dim, lane: Dim) -> Values:
                 at = scalar.Rewriter({**point, inner: start + lane})
                 if visit:
                     visit(at)
-                return self.accumulate(kind, total, at(reduction.args[0]))
+                return [self.accumulate(kind, x, at(each.args[0])) for x, each in zip(sums, reductions, strict=True)]
 
             def group(place: Dim, sums: Values) -> Values:
-                return [add(each, (place * len(sums) + n) * width, new_lane(width)) for n, each in enumerate(sums)]
+                parts = [sums[start : start + rows] for start in range(0, len(sums), rows)]
+                starts = ((place * len(parts) + n) * width for n in range(len(parts)))
+                return [x for part, start in zip(parts, starts, strict=True) for x in add(part, start, new_lane(width))]
 
             def tail() -> Values:
                 lane = self._masked_lane(width, inner.extent % width)
-                return [instructions.select(self._mask(lane), add(first, vectors * width, lane), first)]  # type: ignore[arg-type]
+                pairs = zip(add(first, vectors * width, lane), first, strict=True)
+                return [instructions.select(self._mask(lane), *pair) for pair in pairs]  # type: ignore[arg-type]
 
-            groups = vectors // len(totals)
+            groups = vectors // count
             index = symbolic.fresh_index(groups)
-            first, *others = reduction_loops(self, reduction, [index], lambda at, sums: group(at[index], sums), totals)
-            (first,) = self.loop(vectors, group, [first], span=(groups * len(totals), vectors))
-            (first,) = self.when(scalar.within(0, inner.extent % width), tail, [first])
-            return [first, *others]
+            totals = reduction_loops(self, reduction, [index], lambda at, sums: group(at[index], sums), totals)
+            first = self.loop(vectors, group, totals[:rows], span=(groups * count, vectors))
+            return [*self.when(scalar.within(0, inner.extent % width), tail, first), *totals[rows:]]
 
-        count = 1 if symbolic.proves(vectors, _ACCUMULATORS - 1) else _ACCUMULATORS
-        initial = [self.identity(reduction, width if width > 1 else None)] * count
-        total, *others = reduction_loops(self, reduction, outer, row, initial, terms=vectors // count + 1)
+        count = 1 if symbolic.proves(vectors, _ACCUMULATORS - 1) else -(-_ACCUMULATORS // rows)
+        initial = [self.identity(reduction, width if width > 1 else None)] * (count * rows)
+        totals = reduction_loops(self, reduction, outer, row, initial, terms=vectors // count + 1)
+        return [self._combined(reduction, totals[place::rows]) for place in range(rows)]
+
+    def _combined(self, reduction: Expr, vectors: Values) -> ir.Value:
+        """One total from all the lanes of some partial ones."""
+        kind, (total, *others) = reduction.detail, vectors
         for other in others:
             total = instructions.apply(kind, reduction.dtype, [total, other], self.target)
         if dtypes.is_float(reduction.dtype):

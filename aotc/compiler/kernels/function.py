@@ -63,13 +63,18 @@ class KernelFunction:
         sizes = [*body.domain, 1 if reduction is None else symbolic.product(x.extent for x in reduction.indices)]
         extent = symbolic.product(sizes[axis] for axis in schedule.axes)
 
-        def version(chosen: Schedule) -> None:
-            self.generate(body, result, chosen)
+        def version(code: Body, chosen: Schedule) -> None:
+            self.generate(code, result, chosen)
             items.append(self.items)
 
-        is_short = scalar.within(extent, schedule.limit)
-        self.emitter.choose(is_short, lambda: version(schedule.short), lambda: version(schedule.long))
-        self.items = symbolic.select(symbolic.less(extent, schedule.limit), items[0], items[-1])
+        short, is_short = body, symbolic.less(extent, schedule.limit)
+        if schedule.limit == 2 and schedule.axes == (len(body.indices) - 1,):
+            # The index goes, and so do the free strides that its extent makes.
+            values: dict[Dim, Dim] = {body.indices[-1]: 0, **({extent: 1} if isinstance(extent, Symbol) else {})}
+            short, is_short = body.rewritten(scalar.Rewriter(values), body.indices[:-1]), symbolic.equal(extent, 1)
+        takes_short = scalar.within(0, is_short)
+        self.emitter.choose(takes_short, lambda: version(short, schedule.short), lambda: version(body, schedule.long))
+        self.items = symbolic.select(is_short, items[0], items[-1])
 
     def buffer(self, place: int, dtype: DType) -> Buffer:
         pointer = self._buffers.type

@@ -1,5 +1,6 @@
 """The general route: any body, with its last index along the lanes."""
 
+import functools
 from collections.abc import Callable
 
 from aotc.compiler import structure
@@ -7,6 +8,7 @@ from aotc.compiler.flat import merge_where_free, split_where_divided
 from aotc.compiler.interior import find_interior
 from aotc.compiler.kernels.emitter import Emitter
 from aotc.compiler.kernels.function import KernelFunction, matched
+from aotc.compiler.kernels.integers import each_lane
 from aotc.compiler.kernels.memory import Buffer
 from aotc.compiler.schedule.schedules import General, Ordered
 from aotc.ir import scalar
@@ -24,12 +26,23 @@ def generate(kernel: KernelFunction, body: Body, result: Buffer, schedule: Gener
     cycles = structure.work(body) / structure.points(body.indices)
     if not body.indices or schedule.across:
         cycles /= kernel.target.lanes(body.value.dtype)
-        kernel.share_points(body.domain, cycles, lambda at: store(emitter, body, result, at))
+        if schedule.rows > 1:
+            _generate_rows_together(kernel, body, result, schedule, cycles)
+        else:
+            kernel.share_points(body.domain, cycles, lambda at: store(emitter, body, result, at))
         return
     *leading, last = body.domain
     width = kernel.target.lanes(body.value.dtype) * schedule.vectors
 
     inner = matched(find_interior(body), schedule) if schedule.peels else None
+    sampled = matched(structure.sampled_rows(body), schedule) if schedule.prefetch else []
+
+    def one_vector(position: Shape, at: Dim) -> None:
+        for load, start, length in sampled:
+            row = symbolic.substitute(start, dict(zip(body.indices, position, strict=False)))
+            share = -(-length * width // structure.estimate(last))
+            emitter.prefetch(load.detail, row + each_lane(at)[0] // width * share, share, length * load.dtype.itemsize)
+        store(emitter, body, result, (*position, at))
 
     def run(position: Shape, span: tuple[Dim, Dim] | None) -> None:
         # LLVM cannot hoist a load past the stores, which may alias it for all that it knows.
@@ -38,7 +51,7 @@ def generate(kernel: KernelFunction, body: Body, result: Buffer, schedule: Gener
         for shared in structure.invariants(body.value, body.indices[-1:]) if is_hoisted else ():
             emitter.value(in_row(shared))
         if inner is None:
-            for_vectors(emitter, last, width, lambda at: store(emitter, body, result, (*position, at)), span)
+            for_vectors(emitter, last, width, lambda at: one_vector(position, at), span)
             return
         first, end = (0, last) if span is None else (each * width for each in span)
 
@@ -60,6 +73,26 @@ def generate(kernel: KernelFunction, body: Body, result: Buffer, schedule: Gener
         kernel.share_points(leading, cycles * structure.estimate(vectors), whole_row)
     else:
         kernel.share((*leading, vectors), cycles, run)
+
+
+def _generate_rows_together(
+    kernel: KernelFunction, body: Body, result: Buffer, schedule: General, cycles: float
+) -> None:
+    """The last tile reduces its last row again where it is short, and does not store that."""
+    emitter, (reduction,) = kernel.emitter, matched(structure.outer_reductions(body.value), schedule)
+    *leading, last = body.domain
+
+    def tile(position: Shape) -> None:
+        *outer, number = position
+        rows = [number * schedule.rows + n for n in range(schedule.rows)]
+        points = [(*outer, emitter.name(symbolic.minimum(row, last - 1), last)) for row in rows]
+        reductions = [scalar.substitute(reduction, dict(zip(body.indices, each, strict=True))) for each in points]
+        for each, total in zip(reductions, emitter.reduce_rows_across(reductions), strict=True):
+            emitter.bind(each, total)
+        for row, point in zip(rows, points, strict=True):
+            emitter.when(scalar.within(row, last), functools.partial(store, emitter, body, result, point))
+
+    kernel.share_points((*leading, symbolic.ceildiv(last, schedule.rows)), cycles * schedule.rows, tile)
 
 
 def generate_ordered(kernel: KernelFunction, body: Body, result: Buffer, schedule: Ordered) -> None:

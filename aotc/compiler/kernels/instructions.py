@@ -9,6 +9,9 @@ from aotc.support import dtypes
 from aotc.support.dtypes import BOOL, F16, F32, F64, DType
 from aotc.targets.target import Target
 
+BLOCK_BYTES = 16
+"""The instructions that zip or pack two vectors do so within each block of this size."""
+
 _FLOAT = {
     **{name: f"arith.{name}f" for name in ("add", "sub", "mul", "div", "neg")},
     **{name: f"math.{name}" for name in ("sqrt", "floor", "ceil")},
@@ -74,6 +77,12 @@ def concatenated(first: ir.Value, second: ir.Value) -> ir.Value:
     (low,), (high,) = first.type.shape, second.type.shape
     both = max(low, high)
     return shuffle(with_lanes(first, both), with_lanes(second, both), [*range(low), *range(both, both + high)])
+
+
+def as_integers(vector: ir.Value, size: int) -> ir.Value:
+    """The same bits, as integers of `size` bytes."""
+    count = vector.type.shape[0] * vector.type.element_type.width // (8 * size)
+    return emit("llvm.bitcast", widened(integer_type(8 * size), count), vector)
 
 
 def from_lanes(values: Sequence[ir.Value]) -> ir.Value:

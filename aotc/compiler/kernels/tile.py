@@ -1,13 +1,15 @@
 """A register tile: several points of a body whose reductions run side by side, and then their epilogues."""
 
+import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from aotc.compiler.kernels.emitter import Emitter
 from aotc.compiler.kernels.instructions import concatenated, width_of
-from aotc.compiler.kernels.integers import each_lane, lane_count, new_lane
+from aotc.compiler.kernels.integers import each_lane, lane_count, lane_of, new_lane
 from aotc.compiler.kernels.memory import Buffer
+from aotc.compiler.kernels.saturating_packs import PACKED_WIDTHS, VECTORS_IN_A_PACK, as_saturation, packed
 from aotc.compiler.kernels.scopes import Values
 from aotc.ir import functions, scalar
 from aotc.ir.algebra import symbolic
@@ -18,6 +20,8 @@ from aotc.ir.scalar import Expr
 from aotc.support import dtypes
 
 Point = Mapping[Index, Dim]
+Results = Sequence[tuple[Point, ir.Value]]
+"""Points, each with its total."""
 
 
 def vectors_from(emitter: Emitter, start: Dim, count: Dim, width: int) -> list[Dim]:
@@ -40,20 +44,48 @@ def emit_tile(
     biased, bias = _biased(body, reduction)
     starts = [emitter.vector(scalar.substitute(bias, point), n) for point, n in zip(points, widths, strict=True)]
     totals = accumulate(starts)
-    # A column's points follow one another, so that they share what the epilogue loads for it while it is in registers.
-    columns: dict[Dim, list[tuple[Point, ir.Value]]] = {}
-    results = list(zip(points, totals, strict=True))
-    for point, total in _joined(emitter, results, body.indices[-1]) if _narrows(emitter, result) else results:
-        columns.setdefault(point[body.indices[-1]], []).append((point, total))
+    results: Results = list(zip(points, totals, strict=True))
+    results = _joined(emitter, results, body.indices[-1]) if _narrows(emitter, result) else results
     hole = Expr("total", reduction.dtype, dims=body.indices)
     epilogue = body.rewritten(scalar.Rewriter(rule={biased: hole}.get))
+    rest = _store_in_packs(emitter, epilogue, hole, result, results)
+    for point in _finished(emitter, epilogue, hole, rest):
+        emitter.store(result, point.position[0], point.value, point.condition)
+
+
+def _finished(emitter: Emitter, epilogue: Body, hole: Expr, results: Results) -> Iterator[Body]:
+    """The epilogue at each point, with its total bound.
+
+    A column's points follow one another, so that they share what the epilogue loads for it while it is in registers.
+    """
+    columns: dict[Dim, list[tuple[Point, ir.Value]]] = {}
+    for point, total in results:
+        columns.setdefault(point[epilogue.indices[-1]], []).append((point, total))
     for column in columns.values():
         with emitter.scopes.nested():
             for point, total in column:
                 at = scalar.Rewriter(point)
                 emitter.bind(at(hole), total)
-                finished = epilogue.rewritten(at)
-                emitter.store(result, finished.position[0], finished.value, finished.condition)
+                yield epilogue.rewritten(at)
+
+
+def _store_in_packs(emitter: Emitter, epilogue: Body, hole: Expr, result: Buffer, results: Results) -> Results:
+    """Stores as many of the results as make up packs of bytes, and gives the others."""
+    saturation = as_saturation(epilogue.value) if emitter.target.has_saturating_packs else None
+    width = width_of(results[0][1])
+    if saturation is None or width not in PACKED_WIDTHS or not epilogue.condition.is_constant(True):
+        return results
+    last = epilogue.indices[-1]
+    whole = [each for each in results if width_of(each[1]) == width and not emitter.is_masked(each[0][last])]
+    whole = whole[: len(whole) - len(whole) % VECTORS_IN_A_PACK]
+    wide = dataclasses.replace(epilogue, value=saturation.wide)
+    values = {x.position[0]: emitter.vector(x.value, width) for x in _finished(emitter, wide, hole, whole)}
+    offsets = [scalar.Rewriter(point).dim(epilogue.position[0]) for point, _ in whole]
+    for first in range(0, len(whole), VECTORS_IN_A_PACK):
+        pack = offsets[first : first + VECTORS_IN_A_PACK]
+        for offset, value in zip(pack, packed([values[each] for each in pack], saturation), strict=True):
+            emitter.access(result, offset, lane_of(symbolic.free(offset))).store(value)
+    return [each for each in results if not any(each is stored for stored in whole)]
 
 
 def _narrows(emitter: Emitter, result: Buffer) -> bool:
@@ -61,9 +93,7 @@ def _narrows(emitter: Emitter, result: Buffer) -> bool:
     return result.dtype.itemsize == 1 and emitter.target.packs_vectors
 
 
-def _joined(
-    emitter: Emitter, results: Sequence[tuple[Point, ir.Value]], last: Index
-) -> Sequence[tuple[Point, ir.Value]]:
+def _joined(emitter: Emitter, results: Results, last: Index) -> Results:
     """The vectors of each row, which follow one another, as one."""
     if any(emitter.is_masked(point[last]) or width_of(total) is None for point, total in results):
         return results

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from aotc.compiler import structure
 from aotc.compiler.kernels import general, instructions
+from aotc.compiler.kernels.assembly import unrelated
 from aotc.compiler.kernels.function import KernelFunction
 from aotc.compiler.kernels.integers import lane_of, new_lane
 from aotc.compiler.kernels.long_sums import LONGEST_PRODUCT, Step, reduction_loops
@@ -14,7 +15,7 @@ from aotc.compiler.kernels.panels import Panels
 from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import Point
 from aotc.compiler.schedule.schedules import Tiled
-from aotc.compiler.structure import Contraction, estimate
+from aotc.compiler.structure import Contraction, Operand, estimate
 from aotc.ir import scalar
 from aotc.ir.algebra import indexing, symbolic
 from aotc.ir.algebra.symbolic import Dim, Index
@@ -28,7 +29,7 @@ class TileSums(Panels):
     ) -> None:
         super().__init__(kernel, body, result, contraction, schedule.tile, schedule.block)
         self._prefetches, self._ahead = schedule.prefetch, schedule.ahead
-        indices = contraction.reduction.indices
+        self._indices = indices = contraction.reduction.indices
         self._steps = indices[:-1] if self._dot else indices
         self._right = scalar.substitute(contraction.right, dict.fromkeys(indices[len(self._steps) :], 0))
         self._run = structure.padded_run(contraction)
@@ -108,6 +109,12 @@ class TileSums(Panels):
         """The left factor of one row at one tap. Padding is chosen here, so that the innermost loop has no test."""
         left, emitter = self._contraction.left, self._emitter
         operand = structure.as_operand(left)
+        if operand is not None and self._has_free_pitch(operand):
+            corner = symbolic.substitute(operand.load.dims[0], {**point, **dict.fromkeys(self._indices, 0)})
+            start = symbolic.fresh_index(symbolic.MAX_SIZE**2)
+            emitter.bind(start, unrelated(emitter.word(corner)))
+            offset = start + symbolic.substitute(operand.load.dims[0], point) - corner
+            return scalar.substitute(scalar.replace(left, {operand.load: operand.load.detail[offset]}), point)
         if operand is None or self._padding is None:
             return scalar.substitute(left, point)
         load, at = operand.load, scalar.Rewriter({**point, **dict.fromkeys(self._run, 0)})
@@ -117,6 +124,12 @@ class TileSums(Panels):
         emitter.bind(start, instructions.select(is_inside, emitter.word(at.dim(load.dims[0])), emitter.word(0)))
         offset = start + indexing.linearize(self._run, [index.extent for index in self._run])
         return scalar.replace(left, {operand.padded: source[offset]})
+
+    def _has_free_pitch(self, left: Operand) -> bool:
+        """Whether only the run knows how far apart the rows are. LLVM would work out their addresses at each step."""
+        target, is_plain = self._kernel.target, not left.guards and not symbolic.is_opaque(left.load.dims[0])
+        has_registers = not target.is_bare_metal and not target.is_web
+        return has_registers and is_plain and isinstance(left.stride(self._row), symbolic.Sym)
 
     def _prefetch(self, point: Point, turn: Dim, ahead: int) -> None:
         """While the tiles of a block run down one panel, they take turns to fetch the next from memory."""

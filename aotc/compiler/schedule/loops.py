@@ -7,7 +7,7 @@ after:   y[i, j] = x[j, i]  {Transposing(axis=0)}
 from aotc.compiler import flat, structure
 from aotc.compiler.interior import find_interior
 from aotc.compiler.schedule import schedules
-from aotc.compiler.schedule.filters import as_filter
+from aotc.compiler.schedule.filters import as_filter, choose_dotted_depthwise
 from aotc.compiler.schedule.schedules import Schedule
 from aotc.ir import dialects, operations, scalar
 from aotc.ir.algebra import indexing, symbolic
@@ -22,6 +22,8 @@ MOST_INTERLEAVED = 4
 """The channels of a picture."""
 COLUMNWISE = schedules.Columnwise(rows=8, columns=1024)
 """As many streams as prefetchers follow, each a page long."""
+SHARING_ROWS = 8
+"""Of a matrix that meets one vector. They load it once, and several streams come from memory faster than one."""
 _FAR_BYTES = 1024
 _MOST_COPIED_COST = 40
 """A transposing kernel holds its body once for each lane, and a peeled one for each border."""
@@ -68,13 +70,18 @@ def choose_loops(body: Body, target: Target) -> Schedule:
         return schedules.Interleaving() if is_short else schedules.Rowwise()
     if target.filter_windows and as_filter(body) is not None:
         return schedules.Depthwise(target.filter_windows)
+    if dotted := choose_dotted_depthwise(body, target):
+        return dotted
     if not target.is_bare_metal and width > 1 and _runs_down_long_rows(merged):
         return COLUMNWISE
     if (window := structure.window_reduction(body)) is not None:
         return _windowed(window, target)
     if (reduction := structure.main_reduction(merged)) is not None:
-        is_across = structure.runs_along_memory(reduction, merged.indices[-1])
-        return schedules.General(across=is_across, peels=not is_across and _is_worth_peeling(merged, target))
+        if structure.runs_along_memory(reduction, merged.indices[-1]):
+            return schedules.General(
+                across=True, rows=SHARING_ROWS if _shares_a_vector(merged, reduction, target) else 1
+            )
+        return schedules.General(peels=_is_worth_peeling(merged, target))
     if width > 1 and (shuffling := _shuffling(merged, width)):
         return shuffling
     runs = flat.split_where_divided(merged)
@@ -86,7 +93,16 @@ def choose_loops(body: Body, target: Target) -> Schedule:
     longer, widest = flat.merge_where_free(body, guards_too=True), _widest_element(merged)
     merges = len(longer.indices) < len(merged.indices) and _is_worth_peeling(longer, target)
     vectors = max(1, target.vector_bytes // widest // width) if _reads_in_order(longer if merges else merged) else 1
-    return schedules.General(peels=merges or _is_worth_peeling(merged, target), merges_guards=merges, vectors=vectors)
+    peels = merges or _is_worth_peeling(merged, target)
+    prefetch = not peels and bool(structure.sampled_rows(merged))
+    return schedules.General(peels=peels, merges_guards=merges, vectors=vectors, prefetch=prefetch)
+
+
+def _shares_a_vector(body: Body, reduction: Expr, target: Target) -> bool:
+    last, factors = body.indices[-1], structure.factors(reduction) or ()
+    is_large = min(structure.points([last]), structure.points(reduction.indices[-1:])) >= _LONGEST_VECTOR
+    is_plain = not target.is_bare_metal and body.condition.is_constant(True)
+    return is_large and is_plain and any(last not in each.free for each in factors)
 
 
 def _widest_element(body: Body) -> int:

@@ -4,7 +4,7 @@ import dataclasses
 
 from aotc.compiler import structure
 from aotc.compiler.schedule.choices import Choices, key_of
-from aotc.compiler.schedule.loops import COLUMNWISE, is_far
+from aotc.compiler.schedule.loops import COLUMNWISE, SHARING_ROWS, is_far
 from aotc.compiler.schedule.schedules import General, Schedule, Tile, Tiled, Versioned
 from aotc.compiler.schedule.tiles import choose_blocking
 from aotc.compiler.structure import Contraction
@@ -34,7 +34,9 @@ def schedule_product(body: Body, tile: Tile, target: Target, choices: Choices) -
         if symbolic.fixed(rows) is None and structure.certain_size(rows) < tile.rows:
             schedule = Versioned(tuple(map(live.index, product.rows)), tile.rows, COLUMNWISE, schedule)
         if not isinstance(product.column.extent, int):
-            schedule = Versioned((len(live) - 1,), 2, General(across=True), schedule)
+            schedule = Versioned(
+                (len(live) - 1,), 2, General(across=True, rows=SHARING_ROWS if product.rows else 1), schedule
+            )
     return schedule
 
 

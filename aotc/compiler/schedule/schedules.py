@@ -48,6 +48,8 @@ class General(Schedule, kind="general"):
     """Plain loops, with the lanes along the last index or, if `across`, within each point's reduction."""
 
     across: bool = False
+    rows: int = 1
+    """So many points along the last index are reduced across together."""
     splits: bool = False
     """Whether a last index that is divided becomes two."""
     peels: bool = False
@@ -56,6 +58,8 @@ class General(Schedule, kind="general"):
     """Whether short rows run on into one another across their padding."""
     vectors: int = 1
     """Narrow elements that are never widened take so many times the usual lanes."""
+    prefetch: bool = False
+    """Whether the next row that a gather will pick from is fetched meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,15 @@ class Depthwise(Schedule, kind="depthwise"):
     """As `Windowed`, with every tap unrolled."""
 
     windows: int
+
+
+@dataclass(frozen=True)
+class DottedDepthwise(Schedule, kind="dotted_depthwise"):
+    """A tile is so many `windows`, each so many `vectors` wide, whose columns are summed by `dot_product`."""
+
+    windows: int
+    vectors: int
+    dot_product: str
 
 
 @dataclass(frozen=True)
@@ -175,7 +188,8 @@ class FewQueries(Schedule, kind="decoding"):
 class Versioned(Schedule, kind="versioned"):
     """The run takes the `short` schedule if the indices at `axes` have fewer points than `limit`.
 
-    The indices of the body's main reduction count as the axis -1.
+    The indices of the body's main reduction count as the axis -1. A limit of 2 on the last axis takes exactly
+    one point, and its schedule is of the body without that axis.
     """
 
     axes: tuple[int, ...]

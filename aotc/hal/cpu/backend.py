@@ -40,6 +40,7 @@ _UNROLLED = (
     schedules.Transposing,
     schedules.Patches,
     schedules.Depthwise,
+    schedules.DottedDepthwise,
 )
 
 

@@ -26,6 +26,19 @@ def test_moves(sweep):
     sweep.check("general")
 
 
+def test_rows_that_share_a_vector(sweep):
+    depth = sweep.dim(4 * sweep.lanes, least=64)
+    product = sweep.add("MatMul", np.matmul, sweep.input(2, sweep.dim(4, least=65), depth), sweep.input(depth))
+    sweep.add("Neg", np.negative, product)
+    sweep.check("general._generate_rows_together")
+
+
+def test_picks_from_long_rows(sweep):
+    x, picks = sweep.input(sweep.dim(least=2), 300), sweep.input(100 + sweep.size(), dtype=np.int64)
+    sweep.add("Gather", lambda x, picks: x[:, picks], x, picks, axis=1)
+    sweep.check("general")
+
+
 def test_reductions(sweep):
     meanings = {
         "ReduceSum": lambda x, axes: x.sum(tuple(axes), keepdims=True),

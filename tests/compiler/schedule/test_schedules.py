@@ -30,6 +30,7 @@ TILED = schedules.Tiled(schedules.Tile(2, 8), 4, prefetch=False)
         ("(float[1,1,9,64] x) => (y) { y = MaxPool <kernel_shape=[3,1]> (x) }", schedules.Windowed(8)),
         ("(float[1,64,512] x) => (y) { y = ReduceSum (x, one) }", loops.COLUMNWISE),
         ("(float[64,3] x) => (y) { y = Softmax (x) }", schedules.Interleaving()),
+        ("(float[9,512] x, int64[200] i) => (y) { y = Gather <axis=1> (x, i) }", schedules.General(prefetch=True)),
         ("(float[n,m] x) => (y) { y = Tile (x, two) }", schedules.General(splits=True)),
         ('(float[n] x) => (y) { y = Pad <mode="reflect"> (x, two) }', schedules.General(peels=True)),
     ],

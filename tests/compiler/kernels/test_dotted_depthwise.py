@@ -1,0 +1,80 @@
+"""Depthwise filters of bytes on dot products, and the packs that narrow their results, equal exact integers."""
+
+import numpy as np
+import pytest
+
+from aotc.ir import quantization
+from aotc.support.dtypes import I8, I32, U8
+from aotc.targets.catalog import TARGETS
+from tests.support import integers, loops
+from tests.support.integers import extremes
+from tests.support.onnx_models import parse
+from tests.support.sweeps import Sweep, generators_run
+from tests.support.targets import under_test
+
+HERE = [name for name in integers.native_targets() if "vpdpbusd" in TARGETS[name].dot_products]
+NAMES = [
+    name for name in under_test([*HERE, "aarch64-dotprod"]) if {"vpdpbusd", "sdot"} & {*TARGETS[name].dot_products}
+]
+
+# Channels, the image, the window, strides, dilations and pads.
+FILTERS = [
+    (8, (9, 48), (3, 3), (1, 1), (1, 1), (1, 1)),
+    (64, (25, 5), (3, 3), (1, 1), (1, 1), (1, 1)),
+    (144, (7, 7), (3, 3), (1, 1), (1, 1), (1, 1)),
+    (96, (11, 23), (3, 3), (2, 2), (1, 1), (1, 1)),
+    (17, (8, 13), (5, 5), (1, 2), (1, 1), (2, 2)),
+    (5, (9, 4), (3, 2), (1, 1), (2, 1), (0, 0)),
+    (33, (9, 19), (7, 3), (2, 1), (1, 3), (4, 5)),
+]
+
+
+@pytest.mark.parametrize("is_free", [False, True])
+@pytest.mark.parametrize("name", NAMES)
+def test_filters(name, is_free):
+    sweep, rng = Sweep(TARGETS[name], name, is_free=is_free), np.random.default_rng(0)
+    sweep.values = lambda *shape, dtype: extremes(rng, dtype, *shape)
+    for channels, (height, width), window, strides, dilations, pads in FILTERS:
+        dtype = rng.choice([I8, U8])
+        image = sweep.input(sweep.dim(1, least=1), sweep.dim(1, least=height), width, channels, dtype=dtype)
+        x = sweep.add("Transpose", lambda x: x.transpose(0, 3, 1, 2), image, perm=[0, 3, 1, 2])
+
+        def meaning(x, w, zero_point, placement=(channels, strides, dilations, pads)):
+            return integers.convolved(x, w, int(zero_point), *placement).astype(I32)
+
+        weights, zero_point = extremes(rng, I8, channels, 1, *window), extremes(rng, dtype, 1)[0]
+        placement = {"group": channels, "strides": strides, "dilations": dilations, "pads": pads * 2}
+        y = sweep.add("ConvInteger", meaning, x, weights, zero_point, **placement)
+        sweep.add("Transpose", lambda x: x.transpose(0, 2, 3, 1), y, perm=[0, 2, 3, 1])
+    sweep.check("dotted_depthwise")
+
+
+@pytest.mark.parametrize(("name", "pattern"), [("x86_64-v4-vnni", "vpdpbusd"), ("aarch64-dotprod", "sdot")])
+def test_a_window_of_three_by_three_takes_three_multiplications(name, pattern):
+    graph = """g (int8[1,24,24,64] image) => (y) {
+        x = Transpose <perm = [0,3,1,2]> (image)
+        filtered = ConvInteger <pads = [1,1,1,1], group = 64> (x, w)
+        y = Transpose <perm = [0,2,3,1]> (filtered)
+    }"""
+    with generators_run() as modules:
+        text = loops.assembly(parse(graph, {"w": extremes(np.random.default_rng(0), I8, 64, 1, 3, 3)}), name)
+    assert "dotted_depthwise" in modules
+    assert loops.count(loops.instructions(text), pattern) == 3 * 4 * 4
+
+
+@pytest.mark.parametrize("name", integers.native_targets())
+def test_packs_saturate(name):
+    rng = np.random.default_rng(0)
+    cases = [(8, I8, None), (40, U8, None), (64, I8, (-20, 90)), (77, U8, (3, 250))]
+    x, weights = extremes(rng, U8, 19, 32), [extremes(rng, I8, 32, columns) for columns, *_ in cases]
+    multipliers = [2 ** rng.uniform(-13, -1.1, columns) for columns, *_ in cases]
+
+    def build(x):
+        for w, multiplier, (_, dtype, clamp) in zip(weights, multipliers, cases, strict=True):
+            yield quantization.requantize(integers.product(x, w), multiplier, 7, dtype, rounding="double", clamp=clamp)
+
+    for got, w, multiplier, (_, *range_) in zip(
+        integers.run_built(build, [x], name), weights, multipliers, cases, strict=True
+    ):
+        scaled = integers.scaled(x.astype(int) @ w.astype(int), multiplier, "double")
+        np.testing.assert_array_equal(got, integers.saturated(scaled + 7, *range_))
