@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -34,8 +34,18 @@ def round_to_even(steps: Expr, zero_point: Expr, low: int, high: int) -> Expr:
     return (clamped + ((zero_point & -2).cast(F32) + _ROUNDER)).bitcast(I32) + (zero_point & 1)
 
 
-def rounded_as_float(integer: Expr) -> Expr | None:
-    """What `round_to_even` gave, once narrowed to `integer`, as a float32 that has not been through that integer."""
+class Rounded(NamedTuple):
+    """The arguments of `round_to_even`, and its float32 before that is read as an integer."""
+
+    steps: Expr
+    zero_point: int
+    low: int
+    high: int
+    shifted: Expr
+
+
+def as_rounded(integer: Expr) -> Rounded | None:
+    """If `integer` is what `round_to_even` gave, narrowed to a type that holds it."""
     word = integer.args[0] if integer.op == "cast" and dtypes.is_integer(integer.dtype) else integer
     if word.op != "add" or word.args[0].op != "bitcast" or word.args[1].op != "constant":
         return None
@@ -50,11 +60,14 @@ def rounded_as_float(integer: Expr) -> Expr | None:
     low, high = (int(each.value) + zero_point for each in (bottom, top))
     least, most = dtypes.integer_range(integer.dtype)
     fits = integer.dtype.itemsize <= 2 and least <= low <= high <= most
-    return (
-        shifted - (_ROUNDER - odd)
-        if fits and word is round_to_even(steps, scalar.constant(zero_point, I32), low, high)
-        else None
-    )
+    is_match = fits and word is round_to_even(steps, scalar.constant(zero_point, I32), low, high)
+    return Rounded(steps, zero_point, low, high, shifted) if is_match else None
+
+
+def rounded_as_float(integer: Expr) -> Expr | None:
+    """The value of such an integer, as a float32 that has not been through it."""
+    rounded = as_rounded(integer)
+    return None if rounded is None else rounded.shifted - (_ROUNDER - rounded.zero_point % 2)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from aotc.compiler.flat import merge_where_free, split_where_divided
 from aotc.compiler.interior import find_interior
 from aotc.compiler.kernels.emitter import Emitter
 from aotc.compiler.kernels.function import KernelFunction, matched
-from aotc.compiler.kernels.integers import each_lane
+from aotc.compiler.kernels.integers import first_lane
 from aotc.compiler.kernels.memory import Buffer
 from aotc.compiler.schedule.schedules import General, Ordered
 from aotc.ir import scalar
@@ -41,7 +41,7 @@ def generate(kernel: KernelFunction, body: Body, result: Buffer, schedule: Gener
         for load, start, length in sampled:
             row = symbolic.substitute(start, dict(zip(body.indices, position, strict=False)))
             share = -(-length * width // structure.estimate(last))
-            emitter.prefetch(load.detail, row + each_lane(at)[0] // width * share, share, length * load.dtype.itemsize)
+            emitter.prefetch(load.detail, row + first_lane(at) // width * share, share, length * load.dtype.itemsize)
         store(emitter, body, result, (*position, at))
 
     def run(position: Shape, span: tuple[Dim, Dim] | None) -> None:

@@ -38,6 +38,10 @@ def lane_count(variables: frozenset[Var]) -> int | None:
     return None if lane is None else lane.extent
 
 
+def first_lane(dim: Dim) -> Dim:
+    return symbolic.substitute(dim, {lane_of(symbolic.free(dim)): 0})
+
+
 def each_lane(dim: Dim) -> list[Dim]:
     """What `dim` is in each of its lanes."""
     lane = lane_of(symbolic.free(dim))

@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from aotc.compiler.kernels.emitter import Emitter
-from aotc.compiler.kernels.instructions import concatenated, width_of
-from aotc.compiler.kernels.integers import each_lane, lane_count, lane_of, new_lane
-from aotc.compiler.kernels.memory import Buffer
+from aotc.compiler.kernels.instructions import concatenated, shuffle, width_of
+from aotc.compiler.kernels.integers import first_lane, lane_count, new_lane
+from aotc.compiler.kernels.memory import Access, Buffer
 from aotc.compiler.kernels.saturating_packs import PACKED_WIDTHS, VECTORS_IN_A_PACK, as_saturation, packed
 from aotc.compiler.kernels.scopes import Values
 from aotc.ir import functions, scalar
@@ -83,9 +83,17 @@ def _store_in_packs(emitter: Emitter, epilogue: Body, hole: Expr, result: Buffer
     offsets = [scalar.Rewriter(point).dim(epilogue.position[0]) for point, _ in whole]
     for first in range(0, len(whole), VECTORS_IN_A_PACK):
         pack = offsets[first : first + VECTORS_IN_A_PACK]
-        for offset, value in zip(pack, packed([values[each] for each in pack], saturation), strict=True):
-            emitter.access(result, offset, lane_of(symbolic.free(offset))).store(value)
+        _store_pack(emitter, result, [first_lane(each) for each in pack], packed([values[x] for x in pack], saturation))
     return [each for each in results if not any(each is stored for stored in whole)]
+
+
+def _store_pack(emitter: Emitter, result: Buffer, starts: Sequence[Dim], pack: ir.Value) -> None:
+    """Each part goes to its start, and all at once if they follow one another."""
+    width = pack.type.shape[0] // len(starts)
+    if all(start - starts[0] == n * width for n, start in enumerate(starts)):
+        starts, width = starts[:1], width * len(starts)
+    for n, start in enumerate(starts):
+        Access(result, emitter.word(start), width).store(shuffle(pack, pack, range(n * width, (n + 1) * width)))
 
 
 def _narrows(emitter: Emitter, result: Buffer) -> bool:
@@ -101,7 +109,7 @@ def _joined(emitter: Emitter, results: Results, last: Index) -> Results:
     for _, group in itertools.groupby(results, lambda each: [at for index, at in each[0].items() if index is not last]):
         points, totals = zip(*group, strict=True)
         total = functools.reduce(concatenated, totals)
-        joined.append(({**points[0], last: each_lane(points[0][last])[0] + lanes(width_of(total))}, total))
+        joined.append(({**points[0], last: first_lane(points[0][last]) + lanes(width_of(total))}, total))
     return joined
 
 

@@ -8,7 +8,7 @@ from aotc.compiler import structure
 from aotc.compiler.kernels import general, instructions
 from aotc.compiler.kernels.assembly import unrelated
 from aotc.compiler.kernels.function import KernelFunction
-from aotc.compiler.kernels.integers import lane_of, new_lane
+from aotc.compiler.kernels.integers import first_lane, new_lane
 from aotc.compiler.kernels.long_sums import LONGEST_PRODUCT, Step, reduction_loops
 from aotc.compiler.kernels.memory import Buffer
 from aotc.compiler.kernels.panels import Panels
@@ -137,7 +137,7 @@ class TileSums(Panels):
         if operand is None or not self._steps:
             return
         (offset,), buffer, vector = operand.load.dims, operand.load.detail, point[contraction.column]
-        corner = {**point, contraction.column: symbolic.substitute(vector, {lane_of(symbolic.free(vector)): 0})}
+        corner = {**point, contraction.column: first_lane(vector)}
         step_length = self._tile.columns * (self._dot.group if self._dot else 1)
         self._emitter.prefetch(buffer, symbolic.substitute(offset, corner), step_length, ahead)
         extents = [index.extent for index in self._steps]

@@ -62,19 +62,22 @@ def test_a_window_of_three_by_three_takes_three_multiplications(name, pattern):
     assert loops.count(loops.instructions(text), pattern) == 3 * 4 * 4
 
 
+@pytest.mark.parametrize("rounding", ["even", "double"])
 @pytest.mark.parametrize("name", integers.native_targets())
-def test_packs_saturate(name):
+def test_packs_saturate(name, rounding):
     rng = np.random.default_rng(0)
     cases = [(8, I8, None), (40, U8, None), (64, I8, (-20, 90)), (77, U8, (3, 250))]
     x, weights = extremes(rng, U8, 19, 32), [extremes(rng, I8, 32, columns) for columns, *_ in cases]
     multipliers = [2 ** rng.uniform(-13, -1.1, columns) for columns, *_ in cases]
+    if rounding == "even":  # Ties, and results beyond 32 bits.
+        multipliers[2][:2], weights[2][:, 0] = (0.5, 2**20), np.arange(32) == 0
 
     def build(x):
         for w, multiplier, (_, dtype, clamp) in zip(weights, multipliers, cases, strict=True):
-            yield quantization.requantize(integers.product(x, w), multiplier, 7, dtype, rounding="double", clamp=clamp)
+            yield quantization.requantize(integers.product(x, w), multiplier, 7, dtype, rounding=rounding, clamp=clamp)
 
     for got, w, multiplier, (_, *range_) in zip(
         integers.run_built(build, [x], name), weights, multipliers, cases, strict=True
     ):
-        scaled = integers.scaled(x.astype(int) @ w.astype(int), multiplier, "double")
+        scaled = integers.scaled(x.astype(int) @ w.astype(int), multiplier, rounding)
         np.testing.assert_array_equal(got, integers.saturated(scaled + 7, *range_))
