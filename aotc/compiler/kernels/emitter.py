@@ -1,5 +1,6 @@
 """The vectoriser: emits any scalar expression, as a vector if it depends on a lane and as a scalar if not."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -189,6 +190,8 @@ class Emitter:
 
     def vector(self, expr: Expr, width: int | None) -> ir.Value:
         """The value of `expr`, broadcast if it is a scalar."""
+        if expr.op == "constant":
+            return _constant(expr, width)
         value = self.value(expr)
         if width_of(value) == width:
             return value
@@ -200,11 +203,7 @@ class Emitter:
         width = lane_count(expr.free)
         match expr.op:
             case "constant":
-                is_float = expr.dtype in (dtypes.F32, dtypes.F64) and not np.isnan(expr.value)
-                if is_float:
-                    return number(float(expr.value), register_type(expr.dtype))
-                bits = number(int.from_bytes(expr.detail, "little"), instructions.integer_type(8 * len(expr.detail)))
-                return instructions.bitcast(bits, dtypes.U8, expr.dtype)
+                return _constant(expr, None)
             case "index":
                 return instructions.resize(self.integers.emit(expr.dims[0], self.integers.bits_for(*expr.dims)), 64)
             case "within":
@@ -389,6 +388,14 @@ class Emitter:
             return _across_lanes(_FLOAT_KINDS[kind], total)
         sign = "s" if dtypes.is_signed(reduction.dtype) else "u"
         return _across_lanes(f"{kind}{sign}i" if kind in ("min", "max") else kind, total)
+
+
+def _constant(constant: Expr, width: int | None) -> ir.Value:
+    if constant.dtype in (dtypes.F32, dtypes.F64) and not math.isnan(constant.value):
+        return number(float(constant.value), register_type(constant.dtype), width)
+    bits = int.from_bytes(constant.detail, "little")
+    word = number(bits, instructions.integer_type(8 * len(constant.detail)), width)
+    return instructions.bitcast(word, dtypes.U8, constant.dtype)
 
 
 def _is_widened_byte(factor: Expr) -> bool:

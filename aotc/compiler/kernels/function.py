@@ -152,7 +152,7 @@ def define_kernel(name: str, symbols: Sequence[Symbol], target: Target) -> Itera
     # Without "no-builtins", LLVM turns loops into calls of a C library that is not there.
     function.attributes["llvm.passthrough"] = ir.Attribute.parse('["no-builtins", "nounwind"]')
     block = function.add_entry_block()
-    with ir.InsertionPoint(block):
+    with ir.InsertionPoint(block), instructions.constants_in(block):
         kernel = KernelFunction(list(block.arguments), symbols, target)
         yield kernel
         operations.create("func.return", operands=[kernel.emitter.value(kernel.status[0])])

@@ -1,6 +1,8 @@
 """The primitive scalar functions as `arith` and `math` operations, on scalars or on vectors alike."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Hashable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from aotc.ir import operations
@@ -12,6 +14,7 @@ from aotc.targets.target import Target
 BLOCK_BYTES = 16
 """The instructions that zip or pack two vectors do so within each block of this size."""
 
+_constants: ContextVar[tuple[ir.Block, dict[Hashable, ir.Value]]] = ContextVar("constants")
 _FLOAT = {
     **{name: f"arith.{name}f" for name in ("add", "sub", "mul", "div", "neg")},
     **{name: f"math.{name}" for name in ("sqrt", "floor", "ceil")},
@@ -101,7 +104,26 @@ def with_lanes(value: ir.Value, lanes: int) -> ir.Value:
     return shuffle(value, value, [place if place < own else -1 for place in range(lanes)])
 
 
+@contextlib.contextmanager
+def constants_in(entry: ir.Block) -> Iterator[None]:
+    """Within, each number is emitted once, at the start of `entry`. A quarter of all operations would be repeats."""
+    token = _constants.set((entry, {}))
+    try:
+        yield
+    finally:
+        _constants.reset(token)
+
+
 def number(value: float, element: ir.Type, width: int | None = None) -> ir.Value:
+    entry, known = _constants.get()
+    key = repr(value), element, width  # The two zeros are equal, but not the same.
+    if key not in known:
+        with ir.InsertionPoint.at_block_begin(entry):
+            known[key] = _new_number(value, element, width)
+    return known[key]
+
+
+def _new_number(value: float, element: ir.Type, width: int | None) -> ir.Value:
     if isinstance(element, ir.FloatType):
         attribute = ir.FloatAttr.get(element, value)
     else:

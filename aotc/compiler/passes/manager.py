@@ -1,6 +1,5 @@
 """Runs passes, times and verifies them, and dumps the program between phases."""
 
-import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -28,8 +27,7 @@ class PassManager:
         self._program, self._observer = program, observer or Observer()
         self._dumps = 0
         self._allowed: Collection[type] = verifier.NAMED
-        # Verifying would double the time that the passes take.
-        self._verifies = self._observer.wants_dumps or bool(os.environ.get("AOTC_VERIFY_IR"))
+        self._verifies = verifier.is_wanted(self._observer.wants_dumps)
         self._seconds: defaultdict[str, float] = defaultdict(float)
         self._verify(self._allowed, "after importing")
         self._dump("import")

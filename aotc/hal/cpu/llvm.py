@@ -20,13 +20,12 @@ _WINDOWS_STACK = '["noredzone", ["probe-stack", "inline-asm"]]'
 
 
 def to_llvm_ir(module: ir.Module, target: Target) -> str:
-    module.operation.verify()
     if target.architecture in _ALSO_ON_WINDOWS:
         for function in module.body:
             kept = function.attributes["llvm.passthrough"]
             function.attributes["llvm.passthrough"] = ir.ArrayAttr.get([*kept, *ir.Attribute.parse(_WINDOWS_STACK)])
     manager = PassManager.parse(_PIPELINE)
-    manager.enable_verifier(False)  # What we generated is verified above, and clang verifies what comes of it.
+    manager.enable_verifier(False)  # clang verifies what comes of it.
     manager.run(module.operation)
     for function in module.body:
         for block in function.regions[0]:

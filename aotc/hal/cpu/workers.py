@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from aotc.compiler.kernels.generate import EntryPoint, generate_kernel
 from aotc.hal.cpu.llvm import to_llvm_ir
-from aotc.ir import operations
+from aotc.ir import operations, verifier
 from aotc.ir.mlir import ir
 from aotc.ir.program import Program
 from aotc.targets.target import Target
@@ -35,6 +35,8 @@ def generate_batch(device: ir.Module, names: Sequence[str], target: Target, want
             with ir.InsertionPoint(module.body):
                 entries[name] = generate_kernel(function, target)
             Program.current().forget_bodies()
+    if verifier.is_wanted(wants_dumps):
+        module.operation.verify()
     text = str(module) if wants_dumps else ""
     return Batch(entries, to_llvm_ir(module, target), text)
 

@@ -12,7 +12,14 @@
 Sizes that are symbolic break a rule only if they are certain to. The builders guard the rest with run-time checks.
 """
 
+import os
+
 from aotc.ir.verifier.stages import BUFFERIZED, DECOMPOSED, NAMED, OUTLINED
 from aotc.ir.verifier.structure import verify
 
-__all__ = ["BUFFERIZED", "DECOMPOSED", "NAMED", "OUTLINED", "verify"]
+__all__ = ["BUFFERIZED", "DECOMPOSED", "NAMED", "OUTLINED", "is_wanted", "verify"]
+
+
+def is_wanted(wants_dumps: bool) -> bool:
+    """Verifying would double the time that the passes take."""
+    return wants_dumps or bool(os.environ.get("AOTC_VERIFY_IR"))
