@@ -67,57 +67,6 @@ def point(indices: Sequence[Index]) -> Shape:
     return tuple(0 if index.extent == 1 else index for index in indices)
 
 
-def read_body(op: ir.OpView) -> Body:
-    """The body of a map or an update, on indices that no other operation has. It is parsed only once."""
-    result = operations.result(op)
-    body: Body = result.body or parse_body(op)
-    result.body = body
-    return body
-
-
-def parse_body(op: ir.OpView) -> Body:
-    """As `read_body`, on fresh indices."""
-    is_map = isinstance(op, dialects.Map)
-    indices = symbolic.fresh_indices(operations.result(op).shape if is_map else operations.dims_attribute(op, "domain"))
-    names: dict[str, Dim] = {f"i{axis}": index for axis, index in enumerate(point(indices))}
-    block = op.regions[0].blocks[0]
-    *ops, terminator = block
-    for each in ops:
-        if isinstance(each, dialects.ReduceTerm):
-            bound = symbolic.fresh_indices(operations.dims_attribute(each, "extents"))
-            names.update(zip(attribute(each, "indices"), bound, strict=True))
-    values: dict[ir.Value, Expr] = {}
-    parse = functools.cache(lambda text: parse_dim(text, names))
-
-    def dims(op: ir.OpView, first_data: int) -> Shape:
-        data = {f"x{n}": scalar.to_dim(values[each]) for n, each in enumerate(op.operands[first_data:])}
-        return tuple(parse_dim(each, names | data) if data else parse(each) for each in attribute(op, "dims"))
-
-    def read(op: ir.OpView, name: str, dtype: DType) -> Expr:
-        match name:
-            case "constant":
-                return _parse_number(attribute(op, "value"), dtype)
-            case "fail":
-                return scalar.fail(scalar.Fault[attribute(op, "fault")], dtype)
-            case "load":
-                return Expr("load", dtype, (), dims(op, 1), Tensor(op.operands[0]))
-            case "index" | "within":
-                return Expr(name, dtype, (), dims(op, 0))
-            case "reduce":
-                bound = tuple(names[each] for each in attribute(op, "indices"))
-                return Expr(name, dtype, (values[op.operands[0]],), bound, attribute(op, "reduction"))
-        return Expr(name, dtype, tuple([values[each] for each in op.operands]))
-
-    for each in ops:
-        result = each.result
-        values[result] = read(each, each.OPERATION_NAME.removeprefix("scalar."), attributes.dtype_of(result.type))
-    value = values[terminator.operands[0]]
-    if is_map:
-        return Body.of_map(indices, value)
-    state = next(map(Tensor, block.arguments), None)
-    return Body(indices, value, dims(terminator, 2), values[terminator.operands[1]], state)
-
-
 class Statement(NamedTuple):
     """One operation of a body. An operand is the place of an earlier statement, or `~n` for the nth source."""
 
@@ -129,6 +78,75 @@ class Statement(NamedTuple):
 
 Sources: TypeAlias = list[Tensor | None]
 """The tensors that a body loads. None stands first in an ordered update, for its state."""
+
+
+def read_body(op: ir.OpView) -> Body:
+    """The body of a map or an update, on indices that no other operation has. It is built only once."""
+    result = operations.result(op)
+    body: Body = result.body or parse_body(op)
+    result.body = body
+    return body
+
+
+def parse_body(op: ir.OpView) -> Body:
+    """As `read_body`, on fresh indices."""
+    return _deserialize(op, *(operations.result(op).written or _parse(op)))
+
+
+def _parse(op: ir.OpView) -> tuple[list[Statement], Sources]:
+    """The inverse of `write_body`."""
+    block, statements = op.regions[0].blocks[0], list[Statement]()
+    places: dict[ir.Value, int] = dict.fromkeys(block.arguments, ~0)
+    sources: Sources = [None] * len(places)
+    for each in block:
+        if isinstance(each, dialects.Load) and each.operands[0] not in places:
+            places[each.operands[0]] = ~len(sources)
+            sources.append(Tensor(each.operands[0]))
+        operands, dtype = tuple([places[value] for value in each.operands]), None
+        for value in each.results:
+            places[value], dtype = len(statements), attributes.dtype_of(value.type)
+        settings = tuple([(name, attribute(each, name)) for name in each.attributes])
+        statements.append(Statement(each.OPERATION_NAME.removeprefix("scalar."), dtype, operands, settings))
+    return statements, sources
+
+
+def _deserialize(op: ir.OpView, statements: Sequence[Statement], sources: Sources) -> Body:
+    is_map = isinstance(op, dialects.Map)
+    indices = symbolic.fresh_indices(operations.result(op).shape if is_map else operations.dims_attribute(op, "domain"))
+    names: dict[str, Dim] = {f"i{axis}": index for axis, index in enumerate(point(indices))}
+    for settings in (dict(each.attributes) for each in statements if each.name == "reduce"):
+        bound = symbolic.fresh_indices(map(parse_dim, settings["extents"]))
+        names.update(zip(settings["indices"], bound, strict=True))
+    state = None if is_map else next(map(Tensor, op.regions[0].blocks[0].arguments), None)
+    values: list[Expr] = []
+    parse = functools.cache(lambda text: parse_dim(text, names))
+
+    def dims(texts: Sequence[int | str], operands: Sequence[int]) -> Shape:
+        data = {f"x{n}": scalar.to_dim(values[each]) for n, each in enumerate(operands)}
+        return tuple([parse_dim(each, names | data) if data else parse(each) for each in texts])
+
+    def read(name: str, dtype: Any, operands: Sequence[int], settings: Mapping[str, Any]) -> Expr:
+        match name:
+            case "constant":
+                return _parse_number(settings["value"], dtype)
+            case "fail":
+                return scalar.fail(scalar.Fault[settings["fault"]], dtype)
+            case "load":
+                return Expr("load", dtype, (), dims(settings["dims"], operands[1:]), sources[~operands[0]] or state)
+            case "index" | "within":
+                return Expr(name, dtype, (), dims(settings["dims"], operands))
+            case "reduce":
+                bound = tuple(names[each] for each in settings["indices"])
+                return Expr(name, dtype, (values[operands[0]],), bound, settings["reduction"])
+        return Expr(name, dtype, tuple([values[each] for each in operands]))
+
+    *computed, last = statements
+    for each in computed:
+        values.append(read(each.name, each.dtype, each.operands, dict(each.attributes)))
+    if is_map:
+        return Body.of_map(indices, values[last.operands[0]])
+    value, condition, *data = last.operands
+    return Body(indices, values[value], dims(dict(last.attributes)["dims"], data), values[condition], state)
 
 
 def serialize(
@@ -185,7 +203,8 @@ def write_body(op: ir.OpView, statements: Sequence[Statement], sources: Sources)
             types = () if dtype is None else (attributes.element_type(dtype),)
             arguments = [values[each] if each >= 0 else outer[~each] for each in operands]
             values += create(f"scalar.{name}", types, arguments, **dict(settings)).results
-    operations.result(op).loaded = [each for each in sources if each is not None]
+    result = operations.result(op)
+    result.written, result.loaded = (statements, sources), [each for each in sources if each is not None]
 
 
 def _texts(dims: Sequence[Dim], names: Mapping[Any, str]) -> tuple[int | str, ...]:

@@ -106,10 +106,20 @@ def _drop_tensors(op: ir.OpView) -> None:
 
 
 def replace_uses(old: Tensor, new: Tensor) -> None:
-    for user in readers(old):
-        if isinstance(user, HAS_BODY):
-            result(user).body = result(user).loaded = None
+    for own in {result(user) for user in readers(old) if isinstance(user, HAS_BODY)}:
+        own.body = own.loaded = None
+        if own.written:
+            statements, sources = own.written
+            own.written = statements, [new if each is old else each for each in sources]
     old.value.replace_all_uses_with(new.value)
+
+
+def set_operand(op: ir.OpView, place: int, new: Tensor) -> None:
+    """`op` may be a load in a body."""
+    op.operands[place] = new.value
+    if isinstance(op, dialects.Load):
+        own = result(op.parent.opview)
+        own.body = own.loaded = own.written = None
 
 
 def replace(op: ir.OpView, replacement: Tensor) -> list[str]:

@@ -159,7 +159,7 @@ class Program:
         """Call this only where no expression is in use."""
         scalar.interned.clear()
         for each in self._tensors.values():
-            each.body = None
+            each.body = each.written = None
 
     def trim_caches(self) -> None:
         if len(scalar.interned) > _MOST_EXPRESSIONS:

@@ -23,7 +23,7 @@ class Tensor:
     There is one object for each value, so `is` compares them.
     """
 
-    __slots__ = ("body", "dtype", "loaded", "producer", "shape", "value")
+    __slots__ = ("body", "dtype", "loaded", "producer", "shape", "value", "written")
     __iter__ = None
 
     value: ir.Value
@@ -33,7 +33,11 @@ class Tensor:
     """The operation that defines it, unless it is a block's argument."""
     body: Any
     loaded: list[Tensor] | None
-    """Caches of `read_body` and `operations.loaded` for the producer."""
+    written: Any
+    """Caches for the producer: of `read_body`, of `operations.loaded`, and of what `write_body` was given.
+
+    Reading a body through MLIR's bindings takes twice as long as building it.
+    """
 
     def __new__(cls, value: ir.Value) -> Tensor:
         tensor = interned.get(value)
@@ -42,7 +46,7 @@ class Tensor:
             kind, owner = value.type, value.owner
             tensor.value, tensor.producer = value, None if isinstance(owner, ir.Block) else owner
             tensor.shape, tensor.dtype = attributes.shape_of(kind), attributes.dtype_of(kind.element_type)
-            tensor.body = tensor.loaded = None
+            tensor.body = tensor.loaded = tensor.written = None
         return tensor
 
     def __repr__(self) -> str:

@@ -93,10 +93,7 @@ def along(values: Array, axis: int | None, rank: int) -> Tensor:
 
 def redirect(uses: Sequence[tuple[ir.OpView, int]], new: Tensor) -> None:
     for op, place in uses:
-        op.operands[place] = new.value
-        if isinstance(op, dialects.Load):
-            owner = operations.result(op.parent.opview)
-            owner.body = owner.loaded = None
+        operations.set_operand(op, place, new)
 
 
 def uses_of(tensor: Tensor) -> list[tuple[ir.OpView, int]]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from aotc.ir import graph, scalar
+from aotc.ir import graph, operations, scalar
 from aotc.ir.algebra.symbolic import Symbol
 from aotc.ir.body import read_body
 from aotc.ir.program import Program
@@ -47,14 +47,26 @@ def test_nested_reductions_are_rewritten_in_the_same_form():
 
 
 def test_an_update_keeps_its_position_and_condition():
-    with Program() as program, program.define(INPUTS):
+    with Program() as program, program.define(INPUTS) as outputs:
         x, places = program.inputs.values()
-        updated = graph.update(x, [N], lambda i: ((i, places[i]), x[i, 0], scalar.within(places[i], 6)))
-        body = read_body(updated.producer)
+        outputs["y"] = graph.update(x, [N], lambda i: ((i, places[i]), x[i, 0], scalar.within(places[i], 6)))
+    with Program(str(program)) as parsed:
+        (x, places), body = parsed.inputs.values(), read_body(parsed.outputs["y"].producer)
         (i,) = body.indices
         assert body.position == (i, scalar.to_dim(places[i]))
         assert body.value is x[i, 0]
         assert body.condition is scalar.within(places[i], 6)
+
+
+def test_a_body_follows_the_tensors_that_replace_its_sources():
+    with Program() as program, program.define(INPUTS):
+        x = program.inputs["x"]
+        first, second, third = (graph.elementwise(name, x) for name in ("exp", "neg", "abs"))
+        op = graph.compute((N, 6), lambda i, j: first[i, j] - second[i, 0]).producer
+        operations.replace_uses(first, second)
+        assert [load.detail for load in scalar.find("load", read_body(op).value)] == [second, second]
+        operations.set_operand(op.regions[0].blocks[0].operations[0], 0, third)
+        assert [load.detail for load in scalar.find("load", read_body(op).value)] == [third, second]
 
 
 @pytest.mark.parametrize("dtype", dtypes.ALL, ids=str)

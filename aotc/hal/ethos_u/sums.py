@@ -26,7 +26,7 @@ def unshare_widenings(program: Program) -> None:
         wide = addend[0] if (addend := _constant_addend(result)) else result
         if wide.dtype == I32 and any(each.dtype in (I8, U8) for each in arguments(wide, "cast")):
             for user, place in [(use.owner, use.operand_number) for use in result.value.uses][1:]:
-                user.operands[place] = op.operation.clone(ir.InsertionPoint(op)).results[0]
+                operations.set_operand(user, place, Tensor(op.operation.clone(ir.InsertionPoint(op)).results[0]))
 
 
 def output_of(op: ir.OpView) -> OutputStage:

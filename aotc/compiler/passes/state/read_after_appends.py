@@ -26,9 +26,8 @@ def read_after_appends(program: Program) -> None:
             if not any(symbolic.proves(end, at) for end, at in zip(ends, body.position, strict=True)):
                 break
             for load in [use.owner for use in storage.value.uses if isinstance(use.owner, dialects.Load)]:
-                if places[reader := load.parent.opview] > places[update]:
-                    load.operands[0] = appended.value
-                    operations.result(reader).body = operations.result(reader).loaded = None
+                if places[load.parent.opview] > places[update]:
+                    operations.set_operand(load, 0, appended)
             pairs = zip(ends, body.position, strict=True)
             storage, ends = appended, tuple(symbolic.maximum(end, _end(body, at)) for end, at in pairs)
 
