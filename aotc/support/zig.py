@@ -9,6 +9,7 @@ import functools
 import importlib.util
 import os
 import re
+import shlex
 import signal
 import subprocess
 import tempfile
@@ -19,7 +20,7 @@ from pathlib import Path
 from aotc.support.cache import cache_directory
 from aotc.support.cpus import available_cpus
 from aotc.support.errors import Error
-from aotc.support.files import StrPath
+from aotc.support.files import StrPath, scratch_directory
 
 # clang takes search paths and options from these, and zig a C library; a build must not depend on the user's shell.
 _IGNORED_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS", "LIBRARY_PATH", "ZIG_LIBC", "ZIG_LIB_DIR")
@@ -49,6 +50,25 @@ def cc(*arguments: StrPath, cwd: StrPath | None = None, linker_flags: Sequence[s
         return _run_with_cache("cc", arguments, cwd, cache, linker_flags)
     except ToolchainError as error:
         raise ToolchainError(f"{error}\nIf a file in {cache} is at fault, delete that directory.") from error
+
+
+def compile_ir(flags: tuple[str, ...], source: Path, output: Path, *frontend_flags: str) -> None:
+    """As `cc`, for a file of LLVM IR and an output beside it.
+
+    zig and clang's driver take longer to start than a small file takes to compile, so they are asked only once.
+    """
+    arguments = (*_frontend_flags(flags), *frontend_flags, "-o", output.name, "-x", "ir", source.name)
+    _run_tool("-cc1", arguments, source.parent, source.parent)
+
+
+@functools.cache
+def _frontend_flags(flags: tuple[str, ...]) -> list[str]:
+    """What the driver gives clang's front end, short of the files' names."""
+    with scratch_directory() as folder:
+        (folder / "empty.ll").touch()
+        printed = _run_tool("cc", ("-###", *flags, "empty.ll", "-o", "empty"), folder, folder).stderr
+    words = shlex.split(printed.partition('"-cc1"')[2].splitlines()[0])
+    return words[: words.index("-o")]
 
 
 def ld(*arguments: StrPath, cwd: StrPath | None = None) -> str:
@@ -103,8 +123,18 @@ def _run_zig(tool: str, arguments: tuple[StrPath, ...], cwd: StrPath | None, lin
 def _run_with_cache(
     tool: str, arguments: tuple[StrPath, ...], cwd: StrPath | None, cache: Path, linker_flags: Sequence[str] = ()
 ) -> str:
+    result = _run_tool(tool, arguments, cwd, cache, shows_link=bool(linker_flags))
+    if linker_flags:  # `zig cc` passes on only the few flags that it knows, so its link is done again with these.
+        paths = [form for each in (cache, *arguments) for form in (each, _shortened(each, cwd))]
+        ld(*_linker_arguments(result.stderr, paths), *linker_flags, cwd=cwd)
+    return result.stdout
+
+
+def _run_tool(
+    tool: str, arguments: tuple[StrPath, ...], cwd: StrPath | None, cache: Path, *, shows_link: bool = False
+) -> subprocess.CompletedProcess[str]:
     environment = {name: value for name, value in os.environ.items() if name not in _IGNORED_VARIABLES}
-    environment |= {"ZIG_VERBOSE_LINK": "1"} if linker_flags else {}
+    environment |= {"ZIG_VERBOSE_LINK": "1"} if shows_link else {}
     try:
         result = subprocess.run(
             [_zig_path(), tool, *(_shortened(each, cwd) for each in arguments)],
@@ -119,10 +149,7 @@ def _run_with_cache(
         raise ToolchainError(f"cannot start the compiler ({error}); try reinstalling the ziglang package") from error
     if result.returncode != 0:
         raise ToolchainError(f"zig {tool} {_ending(result.returncode)}\n{result.stderr[:4000]}".strip())
-    if linker_flags:  # `zig cc` passes on only the few flags that it knows, so its link is done again with these.
-        paths = [form for each in (cache, *arguments) for form in (each, _shortened(each, cwd))]
-        ld(*_linker_arguments(result.stderr, paths), *linker_flags, cwd=cwd)
-    return result.stdout
+    return result
 
 
 def _linker_arguments(printed: str, paths: Sequence[StrPath]) -> list[str]:

@@ -68,8 +68,8 @@ def _compile(source: Path, target: Target, mode: str, suffix: str) -> Path:
     output = source.with_suffix(suffix)
     machine = ("-target", target.triple, f"-mcpu={target.cpu}")
     options = (word for option in target.llvm_options for word in ("-mllvm", option))
-    frames = ("-Xclang", "-stack-usage-file", "-Xclang", source.with_suffix(".su").absolute())
-    zig.cc(*_FLAGS, *machine, *frames, *options, mode, source.name, "-o", output.name, cwd=source.parent)
+    frames = ("-stack-usage-file", source.with_suffix(".su").name)
+    zig.compile_ir((*_FLAGS, *machine, *options, mode), source, output, *frames)
     return output
 
 
