@@ -128,7 +128,7 @@ def check(
     made = exchanges(session, program, paths, order, InputRequest(inputs, shapes, seed, note), run)
     summary = Summary.of(program)
     if summary and tolerance is None:
-        _print_losses(list(made), summary, is_seeded=not inputs)
+        _print_losses(list(made), summary, has_several=bool(program.other_functions), is_seeded=not inputs)
         return
     last, verdicts = _compare(made, tolerance, is_sequence=len(order) > 1)
     different = sum(not verdict.agrees for verdict in verdicts.values())
@@ -197,10 +197,10 @@ def _compare(
     return last, verdicts
 
 
-def _print_losses(made: Sequence["Exchange"], summary: Summary, *, is_seeded: bool) -> None:
+def _print_losses(made: Sequence["Exchange"], summary: Summary, *, has_several: bool, is_seeded: bool) -> None:
     from aotc.quantizer.losses import Losses
 
-    losses, has_several = Losses(), len({each.function.name for each in made}) > 1
+    losses = Losses()
     for each in made:
         outputs = {spec.name: each.want[spec.name] for spec in each.function.outputs}
         losses.add(each.got, outputs, f"{each.function.name}:" if has_several else "")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from aotc.packaging.contents import TensorSpec
+from aotc.quantizer.samples import decoded
 from aotc.support import dtypes
 from aotc.support.dtypes import Array
 from aotc.support.errors import Error
@@ -54,5 +55,4 @@ def _scores(spec: TensorSpec, array: Array) -> Array | None:
     row, encoding = array.squeeze(), spec.quantization
     if row.ndim != 1 or not row.size or not (encoding or dtypes.is_float(row.dtype) or row.dtype.itemsize == 1):
         return None
-    real = row.astype(dtypes.F64)
-    return (real - encoding.zero_point) * encoding.scale if encoding else real
+    return decoded(row, spec).astype(dtypes.F64)

@@ -1,7 +1,6 @@
 """The folder of C for portable-c, built by GCC for this machine and for a 32-bit chip."""
 
 import itertools
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -17,7 +16,7 @@ from tests.importer.tflite.test_mlperf_tiny import INT8_MODELS, wave
 from tests.support import firmware
 from tests.support.onnx_models import from_nodes, parse
 from tests.support.portable import PEDANTIC, SANITIZED, gcc
-from tests.support.suite import full_only, missing, require_programs
+from tests.support.suite import full_only, mlperf_tiny, require_programs
 from tests.support.tflite_models import reference
 
 TARGET = "portable-c"
@@ -63,8 +62,7 @@ def run_on_a_chip():
     "name", [each if "ad01" in each else pytest.param(each, marks=full_only) for each in INT8_MODELS]
 )
 def test_mlperf_tiny(export, name):
-    folder = os.environ.get("AOTC_MLPERF_TINY") or missing("AOTC_MLPERF_TINY does not name the models' folder")
-    path = Path(folder, f"{name}.tflite")
+    path = mlperf_tiny(name)
     export(aotc.compile(path, TARGET), "c")
     interpreter = reference(path, wave(path))
     write_main(*wave(path).values(), interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))

@@ -1,8 +1,5 @@
 """Compiled conversions against the reference of `aotc check`, and that against other libraries."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import onnx
 import PIL.Image
@@ -15,7 +12,7 @@ from aotc.tools.check.frames import model_input
 from tests.support import tflite_models
 from tests.support.emulation import require_qemu, run_on
 from tests.support.onnx_models import assert_same, normal, parse, run_onnxruntime
-from tests.support.suite import full_only, missing
+from tests.support.suite import full_only, mlperf_tiny
 
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 VGA = {"width": 640, "height": 480}
@@ -157,8 +154,7 @@ def test_a_microcontroller_quantises_pixels_without_floats(cli, work):
 @full_only
 @pytest.mark.parametrize("target", ["cortex-m4", "ethos-u55-128"])
 def test_visual_wake_words_takes_a_camera_frame(target, cli):
-    folder = os.environ.get("AOTC_MLPERF_TINY") or missing("AOTC_MLPERF_TINY does not name the models' folder")
-    model = str(Path(folder, "vww_96_int8.tflite"))
+    model = str(mlperf_tiny("vww_96_int8"))
     result = cli("check", model, "--target", target, "--image", "width=160 height=120 fit=crop")
     assert "agrees" in result.stdout
 

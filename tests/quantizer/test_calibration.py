@@ -89,6 +89,14 @@ def test_check_reports_the_loss_and_calls_it_no_fault(cli, flags):
     assert "--max-error" in refusal.stdout
 
 
+def test_check_finds_the_recorded_loss_of_one_function_among_several(cli):
+    Path("m.onnx").write_bytes(MODEL.SerializeToString())
+    np.savez("samples.npz", x=np.concatenate(samples((1, 6, 32), 40)))
+    cli("compile", "a=m.onnx", "b=m.onnx", "-o", "m.aotc", "--quantize", "int8", "--calibration", "samples.npz")
+    checked = cli("check", "a=m.onnx", "b=m.onnx", "m.aotc", "--function", "a").stdout
+    assert re.search(r"a:y +[0-9.]+% +[0-9.]+%", checked)
+
+
 def test_the_samples_are_not_overwritten(cli):
     Path("m.onnx").write_bytes(MODEL.SerializeToString())
     np.savez("samples.npz", x=SAMPLES[0])

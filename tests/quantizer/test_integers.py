@@ -1,6 +1,5 @@
 """For a microcontroller, nothing may compute in floats."""
 
-import os
 import re
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from tests.support.emulation import run_on
 from tests.support.float_models import IMAGE, answers, convolutions, distance, normal, samples
 from tests.support.npu import devices, require_vela, variant_of
 from tests.support.onnx_models import parse
-from tests.support.suite import full_only, missing
+from tests.support.suite import full_only, mlperf_tiny
 
 pytestmark = pytest.mark.filterwarnings("error:these nodes still compute in floats")
 
@@ -66,9 +65,7 @@ def test_what_has_no_integer_form_is_named():
 
 @pytest.fixture
 def resnet():
-    if not (folder := os.environ.get("AOTC_MLPERF_TINY")):
-        missing("AOTC_MLPERF_TINY does not name the folder of MLPerf Tiny's models")
-    return Path(folder) / "pretrainedResnet.tflite"
+    return mlperf_tiny("pretrainedResnet")
 
 
 def pictures(count):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +20,11 @@ def seeds(count, *, full):
 def missing(reason):
     """Skips the test, but fails it in CI, where a skip would hide a gap."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def mlperf_tiny(name):
+    folder = os.environ.get("AOTC_MLPERF_TINY") or missing("AOTC_MLPERF_TINY does not name the models' folder")
+    return Path(folder, f"{name}.tflite")
 
 
 def require_programs(*programs):

@@ -2,11 +2,9 @@
 
 import copy
 import functools
-import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,7 +16,7 @@ from aotc.packaging.reader import read_contents
 from aotc.runtime.footprint import arena_bytes
 from tests.support import published_counts
 from tests.support.emulation import run_on
-from tests.support.suite import IS_FULL, missing
+from tests.support.suite import IS_FULL, mlperf_tiny
 from tests.support.targets import under_test
 from tests.support.tflite_models import assert_agrees, reference, save
 
@@ -29,9 +27,7 @@ compiled = functools.cache(aotc.compile)
 
 @pytest.fixture
 def path(name):
-    if folder := os.environ.get("AOTC_MLPERF_TINY"):
-        return Path(folder, f"{name}.tflite")
-    missing("AOTC_MLPERF_TINY does not name the models' folder")
+    return mlperf_tiny(name)
 
 
 def wave(path):
