@@ -3,6 +3,7 @@
 import dataclasses
 
 from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
+from aotc.compiler.kernels.saturating_packs import VECTORS_IN_A_PACK
 from aotc.compiler.schedule.choices import DEFAULTS, Choices, key_of
 from aotc.compiler.schedule.schedules import Tile, Tiled
 from aotc.compiler.structure import (
@@ -20,6 +21,7 @@ from aotc.ir.algebra import symbolic
 from aotc.ir.algebra.symbolic import Index
 from aotc.ir.body import Body
 from aotc.ir.evaluation import evaluate_body
+from aotc.support.dtypes import I32
 from aotc.targets.target import Target
 
 _MOST_VECTORS = 8
@@ -30,6 +32,10 @@ _CANDIDATES = 6
 """For the tuner."""
 _EVICTION_COST = 0.05
 """The share that each vector of width adds, once a panel no longer stays in the cache from one tile to the next."""
+_SPLIT_PACK_STEPS = 1.5
+"""What it costs, in steps of the sum, that a pack of results is stored in pieces, since it spans rows."""
+_MOST_OVERLAPPED, _EXPOSED_STEPS = 16, 2
+"""The epilogue of so many vectors runs beside the next tile's sums. A longer one costs about these steps more."""
 _WORK_WORTH_A_CHOICE = 24
 """In multiply-adds for each row and tap."""
 _ZEROS_WORTH_SKIPPING = 0.25
@@ -125,6 +131,10 @@ def choose_tile(
         panels = ((vectors, column_count // (vectors * lanes)), (-(-(column_count % (vectors * lanes)) // lanes), 1))
         total = sum(step(r, v) * across * down for r, down in row_tiles for v, across in panels)
         is_evicted = row_count > rows and vectors * lanes * column_bytes > target.l2_bytes // 2
+        if dot and dot.total_type == I32 and totals == 1 and target.has_saturating_packs:
+            splits_packs = vectors % VECTORS_IN_A_PACK != 0 and vectors * lanes < column_count
+            extra = _SPLIT_PACK_STEPS * splits_packs + _EXPOSED_STEPS * (rows * vectors > _MOST_OVERLAPPED)
+            total *= 1 + extra * dot.group / estimate(contraction.depth)
         return total * (1 + _EVICTION_COST * vectors if is_evicted else 1)
 
     def fits(rows: int, vectors: int) -> bool:
