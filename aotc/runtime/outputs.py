@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from aotc.support.dtypes import Array, DType
 
 _WORTH_ALIGNING = 16 << 10
 """Below this many bytes, aligning an array costs more than the stores that straddle cache lines."""
+_WORTH_RECYCLING = 32 << 20
+"""From this size on, `malloc` maps new pages each time, and clearing them takes as long as filling them."""
 
 
 class OutputSlot:
@@ -29,7 +32,7 @@ class OutputSlot:
             self.allocate = (
                 functools.partial(np.empty, shape, spec.dtype)
                 if size < _WORTH_ALIGNING
-                else functools.partial(_aligned, spec.name, shape, spec.dtype, size)
+                else functools.partial(_aligned, spec.name, shape, spec.dtype, size, deque(maxlen=1))
             )
 
     def bind(self, array: Array | None) -> Array | None:
@@ -51,14 +54,16 @@ class OutputSlot:
         return np.ndarray(shape, self._dtype, ffi.buffer(ffi.gc(tensor.data, self._release), tensor.bytes))
 
 
-def _aligned(name: str, shape: tuple[int, ...], dtype: DType, size: int) -> Array:
+def _aligned(name: str, shape: tuple[int, ...], dtype: DType, size: int, spare: deque[Array]) -> Array:
+    """Large memory becomes the `spare` once the caller has dropped every view of it."""
     ffi, lib = runtime()
     try:
-        memory = np.empty(size + lib.AOTC_ALIGNMENT, np.uint8)
+        memory = spare.pop() if spare else np.empty(size + lib.AOTC_ALIGNMENT, np.uint8)
     except MemoryError as error:
         raise RunError(f"there is not enough memory for the output {name!r}, of {size:,} bytes") from error
-    address = int(ffi.cast("uintptr_t", ffi.from_buffer(memory)))
-    return np.ndarray(shape, dtype, memory, -address % lib.AOTC_ALIGNMENT)
+    start = ffi.from_buffer(memory)
+    lent = memory if size < _WORTH_RECYCLING else ffi.buffer(ffi.gc(start, lambda _: spare.append(memory)), memory.size)
+    return np.ndarray(shape, dtype, lent, -int(ffi.cast("uintptr_t", start)) % lib.AOTC_ALIGNMENT)
 
 
 def check_out(out: object, specs: Mapping[str, TensorSpec], inputs: Sequence[Array]) -> None:

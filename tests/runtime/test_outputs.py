@@ -73,6 +73,19 @@ def test_large_fresh_outputs_are_aligned():
         assert np.array_equal(y, x)
 
 
+def test_a_very_large_output_is_reused_only_once_every_view_of_it_is_gone():
+    x = np.ones(8 << 20, F32)
+    session = copier(x.shape)
+    view = session.run({"x": x})["y"][:5]
+    second = session.run({"x": 2 * x})["y"]
+    assert view.tolist() == [1] * 5
+    address = view.ctypes.data
+    del view
+    third = session.run({"x": 3 * x})["y"]
+    assert third.ctypes.data == address
+    assert (second == 2).all() and (third == 3).all()
+
+
 def test_an_input_that_changes_form_between_runs_is_checked_again():
     session = copier()
     session.run({"x": X})
