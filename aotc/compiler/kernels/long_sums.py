@@ -35,6 +35,11 @@ def may_drift(emitter: Emitter, reduction: Expr, length: Dim, longest: int = _LO
     return reduction.detail == "add" and reduction.dtype == F32 and not emitter.is_at_most(length, longest)
 
 
+def is_short_sum(length: Dim, longest: int = _LONGEST_SUM) -> Expr:
+    """What the run tests, where a sum may drift."""
+    return scalar.within(length, longest + 1)
+
+
 def reduction_loops(
     emitter: Emitter,
     reduction: Expr,
@@ -59,11 +64,15 @@ def reduction_loops(
         start = [*initial, *(like(0, each) for each in initial)]
         return in_blocks(emitter, indices, step, start, terms, longest // _BLOCKS_IN_LONGEST, add)[: len(initial)]
 
+    def short() -> Values:
+        # Adding zero gives the results registers of their own. LLVM may spill those that they share with `blocked`.
+        return [binary("addf", each, like(0, each)) for each in plain()]
+
     length = symbolic.product(index.extent for index in indices) * terms
     if not indices or not may_drift(emitter, reduction, length, longest):
         return plain()
     # A free length has both forms, so that a short sum pays only for this test.
-    return emitter.choose(scalar.within(length, longest + 1), plain, blocked, initial)
+    return emitter.choose(is_short_sum(length, longest), short, blocked, initial)
 
 
 def in_blocks(

@@ -12,7 +12,7 @@ from aotc.compiler.kernels.memory import Access, Buffer
 from aotc.compiler.kernels.saturating_packs import PACKED_WIDTHS, VECTORS_IN_A_PACK, as_saturation, packed
 from aotc.compiler.kernels.scopes import Values
 from aotc.ir import functions, scalar
-from aotc.ir.algebra import symbolic
+from aotc.ir.algebra import indexing, symbolic
 from aotc.ir.algebra.symbolic import Dim, Index
 from aotc.ir.body import Body
 from aotc.ir.mlir import ir
@@ -72,15 +72,20 @@ def _finished(emitter: Emitter, epilogue: Body, hole: Expr, results: Results) ->
 def _store_in_packs(emitter: Emitter, epilogue: Body, hole: Expr, result: Buffer, results: Results) -> Results:
     """Stores as many of the results as make up packs of bytes, and gives the others."""
     saturation = as_saturation(epilogue.value) if emitter.target.has_saturating_packs else None
-    width = width_of(results[0][1])
-    if saturation is None or width not in PACKED_WIDTHS or not epilogue.condition.is_constant(True):
+    last, (position,), width = epilogue.indices[-1], epilogue.position, width_of(results[0][1])
+    if saturation is None or width not in PACKED_WIDTHS or width > emitter.target.lanes(dtypes.I32):
         return results
-    last = epilogue.indices[-1]
+    if (
+        not epilogue.condition.is_constant(True)
+        or symbolic.is_opaque(position)
+        or indexing.stride_of(position, last) != 1
+    ):
+        return results
     whole = [each for each in results if width_of(each[1]) == width and not emitter.is_masked(each[0][last])]
     whole = whole[: len(whole) - len(whole) % VECTORS_IN_A_PACK]
     wide = dataclasses.replace(epilogue, value=saturation.wide)
     values = {x.position[0]: emitter.vector(x.value, width) for x in _finished(emitter, wide, hole, whole)}
-    offsets = [scalar.Rewriter(point).dim(epilogue.position[0]) for point, _ in whole]
+    offsets = [scalar.Rewriter(point).dim(position) for point, _ in whole]
     for first in range(0, len(whole), VECTORS_IN_A_PACK):
         pack = offsets[first : first + VECTORS_IN_A_PACK]
         _store_pack(emitter, result, [first_lane(each) for each in pack], packed([values[x] for x in pack], saturation))

@@ -116,7 +116,7 @@ def _right_operand(
         return {load: in_panels(load, contraction.column, tile.columns, weights) for load in loads}
     if right.stride(contraction.column) == 1 and not _is_constant(right):
         if right.guards:
-            return {right.padded: staged(right, contraction.column)}
+            return {right.padded: staged(right, contraction.column, is_even=not target.is_bare_metal)}
         is_compact = right.stride(contraction.reduction.indices[-1]) == tile.columns
         if is_compact or structure.points(contraction.rows) < _ROWS_WORTH_PACKING:
             return {}

@@ -14,11 +14,14 @@ from aotc.compiler.passes import rewriting
 from aotc.compiler.structure import Operand
 from aotc.ir import graph, operations, scalar
 from aotc.ir.algebra import indexing, symbolic
-from aotc.ir.algebra.symbolic import Dim, Index
+from aotc.ir.algebra.symbolic import Dim, Index, Shape
 from aotc.ir.body import Body, read_body
 from aotc.ir.knowledge import constant_array
 from aotc.ir.program import Program
 from aotc.ir.scalar import Expr
+
+_WIDEST_EVENED = 4
+"""Wider padding on every side would cost more than a shared copy saves."""
 
 
 def stage_images(program: Program) -> None:
@@ -36,8 +39,11 @@ def stage_images(program: Program) -> None:
                 operations.replace(op, rewriting.like(op, dataclasses.replace(body, value=value)))
 
 
-def staged(operand: Operand, fastest: Index | None) -> Expr:
-    """The operand, from a copy of its tensor that holds the padding and has the axis of `fastest` last."""
+def staged(operand: Operand, fastest: Index | None, *, is_even: bool = False) -> Expr:
+    """The operand, from a copy of its tensor that holds the padding and has the axis of `fastest` last.
+
+    If `is_even`, every padded side is as wide as the widest, so that filters of like sizes share one copy.
+    """
     source, position = operand.load.detail, operand.load.dims
     spans: list[tuple[Dim, Dim]] = [(0, extent) for extent in source.shape]
     remaining = []
@@ -48,6 +54,7 @@ def staged(operand: Operand, fastest: Index | None) -> Expr:
             remaining.append(guard)
         else:
             spans[axes[0]] = span
+    spans = _evened(spans, source.shape) if is_even else spans
     order = sorted(range(source.rank), key=lambda axis: fastest in symbolic.free(position[axis]))
     indices = symbolic.fresh_indices(size for _, size in spans)
     original = [index + start for index, (start, _) in zip(indices, spans, strict=True)]
@@ -55,6 +62,14 @@ def staged(operand: Operand, fastest: Index | None) -> Expr:
     copy = graph.from_body(Body.of_map([indices[axis] for axis in order], value))
     load = copy[[position[axis] - spans[axis][0] for axis in order]]
     return scalar.branch(scalar.conjunction(remaining), load, operand.fill) if remaining else load
+
+
+def _evened(spans: list[tuple[Dim, Dim]], shape: Shape) -> list[tuple[Dim, Dim]]:
+    pairs = list(zip(spans, shape, strict=True))
+    sides = symbolic.fixed([side for (start, size), extent in pairs for side in (-start, start + size - extent)])
+    if sides is None or not 0 <= min(sides) <= max(sides) <= _WIDEST_EVENED:
+        return spans
+    return [span if span == (0, extent) else (-max(sides), extent + 2 * max(sides)) for span, extent in pairs]
 
 
 def _span(position: Dim) -> tuple[Dim, Dim] | None:

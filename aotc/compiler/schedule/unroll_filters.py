@@ -66,6 +66,12 @@ def _unrolled(body: Body) -> tuple[Body, schedules.Stencil] | None:
         return None
     if len(features) > 1 or structure.estimate(contraction.column.extent) < _SHORTEST_ROW:
         return None
+    if (
+        image.guards
+        and scalar.conjunction(image.guards).free.isdisjoint(taps)
+        and structure.points(taps) > _LONGEST_CHAIN
+    ):
+        return None  # It only mixes many planes. No load is shared, and each would need a mask.
     filters = evaluate_body(Body.of_map((*features, *taps), weights), {weights.detail: array})
 
     def pixel(tap: Sequence[int]) -> Expr:

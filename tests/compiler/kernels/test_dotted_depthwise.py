@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from aotc.ir import quantization
+from aotc.ir import graph, quantization
 from aotc.support.dtypes import I8, I32, U8
 from aotc.targets.catalog import TARGETS
 from tests.support import integers, loops
@@ -81,3 +81,15 @@ def test_packs_saturate(name, rounding):
     ):
         scaled = integers.scaled(x.astype(int) @ w.astype(int), multiplier, rounding)
         np.testing.assert_array_equal(got, integers.saturated(scaled + 7, *range_))
+
+
+def test_results_that_lie_apart_are_not_stored_as_a_pack():
+    rng = np.random.default_rng(0)
+    x, weights = extremes(rng, U8, 8, 32), [extremes(rng, I8, 32, 64) for _ in range(2)]
+
+    def build(x):
+        halves = (quantization.requantize(integers.product(x, w), 0.001, 0, I8, rounding="double") for w in weights)
+        return [graph.concat([graph.view(each, [8, 64, 1]) for each in halves], 2)]
+
+    expected = np.stack([integers.scaled(x.astype(int) @ w.astype(int), 0.001, "double") for w in weights], 2)
+    np.testing.assert_array_equal(integers.run_built(build, [x])[0], integers.saturated(expected, I8))

@@ -46,6 +46,13 @@ def test_conv_transpose(padding, groups):
         assert_same(fold(model, inputs), run_reference(model, inputs))
 
 
+def test_conv_transpose_from_many_channels_to_few():
+    graph = """g (float[1,48,9,21] x) => (y) {
+        y = ConvTranspose <strides = [2,2], pads = [1,1,1,1], output_padding = [1,1]> (x, w)
+    }"""
+    check(parse(graph, {"w": normal(48, 3, 3, 3)}), {"x": normal(1, 48, 9, 21)}, atol=1e-4)
+
+
 def test_an_infinity_stays_in_its_window():
     steps = itertools.product(([2, 2], [4, 1], [3, 6]), ([1, 1], [2, 3], [3, 4]))
     model, inputs = sweep("ConvTranspose", [{"strides": s, "dilations": d} for s, d in steps], normal(4, 6, 3, 4))
