@@ -38,8 +38,8 @@ _MOST_OVERLAPPED, _EXPOSED_STEPS = 16, 2
 """The epilogue of so many vectors runs beside the next tile's sums. A longer one costs about these steps more."""
 _WORK_WORTH_A_CHOICE = 24
 """In multiply-adds for each row and tap."""
-_ZEROS_WORTH_SKIPPING = 0.25
-"""Only some of them fill a whole tile."""
+_ZEROS_WORTH_SKIPPING = 0.04
+"""About half of them fill a whole tile, and the test costs about 1%."""
 
 
 def choose_blocking(contraction: Contraction, tile: Tile, target: Target, *, unpacks: int = 0) -> Tiled:
@@ -57,7 +57,7 @@ def choose_blocking(contraction: Contraction, tile: Tile, target: Target, *, unp
 
 
 def _share_of_zeros(contraction: Contraction) -> float:
-    """Of the terms, those that padding makes zero. It is large where the filter is dilated, or the image small."""
+    """Of the terms, those that padding makes zero. It grows as the image shrinks, or the filter is dilated."""
     guards, _, outside = split_guard(contraction.reduction)
     inside = 1.0
     for guard in guards if outside.is_constant(0) else ():
