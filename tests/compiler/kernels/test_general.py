@@ -30,7 +30,7 @@ def test_rows_that_share_a_vector(sweep):
     depth = sweep.dim(4 * sweep.lanes, least=64)
     product = sweep.add("MatMul", np.matmul, sweep.input(2, sweep.dim(4, least=65), depth), sweep.input(depth))
     sweep.add("Neg", np.negative, product)
-    sweep.check("general._generate_rows_together")
+    sweep.check("general" if sweep.target.is_bare_metal else "general._generate_rows_together")
 
 
 def test_picks_from_long_rows(sweep):
