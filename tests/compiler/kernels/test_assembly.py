@@ -102,9 +102,9 @@ def test_an_int8_tflite_model_computes_no_float(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["x86_64-v3", "x86_64-v4", "aarch64"])
-def test_a_product_of_free_sizes_has_a_whole_tile_that_spills_nothing(name):
+def test_the_whole_tiles_of_a_product_of_free_sizes_spill_nothing(name):
     text = loops.assembly(parse("g (float[m,k] a, float[k,n] b) => (y) { y = MatMul (a, b) }"), name)
     found = loops.multiplying_loops(text, "vfmadd|fmla")
     whole = [loop for loop in found if loops.count(loop, "vfmadd|fmla") == loops.count(found[0], "vfmadd|fmla")]
-    # Each of the two forms of the right factor has one loop for short sums, and one for long sums in blocks.
-    assert sum(not any("Spill" in line for line in loop) for loop in whole) >= len(whole) // 2 > 0
+    assert whole
+    assert not [line for loop in whole for line in loop if "Spill" in line]
