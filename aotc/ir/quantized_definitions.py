@@ -159,10 +159,12 @@ def _requantize(op: ir.OpView, result: Tensor, position: Shape, *inputs: Tensor)
     sums, multiplier = _elements(position, inputs)
     rounding, multipliers = attribute(op, "rounding"), Program.current().array_of(inputs[1])
     zero_point, low, high = _result_encoding(op)
+    if rounding == "even" or multipliers is None:
+        return _rescale(sums, multiplier, op)
     is_small = _largest_sum(inputs[0]) <= _SMALL_VALUE
     # Sums that may be larger are clamped, which must change no result.
     span = 1 if is_small else max(abs(low), abs(high)) + abs(zero_point) + 1
-    if rounding == "even" or multipliers is None or not _is_ordinary(multipliers, span):
+    if not _is_ordinary(multipliers, span):
         return _rescale(sums, multiplier, op)
     sums = sums if is_small else clamp(sums, -_SMALL_VALUE, _SMALL_VALUE)
     offset = zero_point if _is_ordinary(multipliers, abs(zero_point) + 1) else 0

@@ -8,8 +8,8 @@ import PIL.Image
 import pytest
 
 import aotc
-from tests.support.float_models import IMAGE, convolutions, normal, samples
-from tests.support.onnx_models import parse
+from tests.support.float_models import IMAGE, convolutions, samples
+from tests.support.onnx_models import normal, parse
 
 SAMPLES = samples((1, 6, 32), 5)
 MODEL = parse("g (float[1,6,32] x) => (y) { y = MatMul (x, w) }", {"w": normal(32, 8)})

@@ -10,9 +10,9 @@ import aotc
 from aotc.packaging.reader import open_bundle, read_contents
 from aotc.quantizer.samples import decoded, encoded
 from tests.support.emulation import run_on
-from tests.support.float_models import IMAGE, answers, convolutions, distance, normal, samples
+from tests.support.float_models import IMAGE, answers, convolutions, distance, samples
 from tests.support.npu import devices, require_vela, variant_of
-from tests.support.onnx_models import parse
+from tests.support.onnx_models import normal, parse
 from tests.support.suite import full_only, mlperf_tiny
 
 pytestmark = pytest.mark.filterwarnings("error:these nodes still compute in floats")

@@ -3,7 +3,7 @@ import pytest
 
 from aotc.quantizer.rounding import round_to_bytes, round_to_nibbles
 from aotc.quantizer.statistics import Moments
-from tests.support.float_models import normal
+from tests.support.onnx_models import normal
 
 
 @pytest.mark.parametrize("rounding", [round_to_bytes, round_to_nibbles])

@@ -3,11 +3,7 @@
 import numpy as np
 
 import aotc
-from tests.support.onnx_models import parse
-
-
-def normal(*shape, seed=0, scale=1.0):
-    return (np.random.default_rng([seed, *shape]).standard_normal(shape) * scale).astype(np.float32)
+from tests.support.onnx_models import normal, parse
 
 
 def samples(shape, count=24, seed=100):

@@ -35,8 +35,8 @@ def from_nodes(nodes, inputs, weights=None, opset=21, shapes=None):
     return model
 
 
-def normal(*shape, dtype=np.float32, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
+def normal(*shape, dtype=np.float32, seed=0, scale=1.0):
+    return (np.random.default_rng([seed, *shape]).standard_normal(shape) * scale).astype(dtype)
 
 
 def fold(model, inputs=None):

@@ -105,6 +105,23 @@ class Sweep:
         return [GuardedSession(bundle, threads=1, at_end=True), GuardedSession(bundle, threads=3, at_end=False)]
 
 
+def _in_one_process():
+    return mock.patch("aotc.hal.cpu.backend.available_cpus", lambda: 1)
+
+
+@contextlib.contextmanager
+def schedules_used():
+    """Gathers the schedule of each body that is generated in this process."""
+    used, generate = [], KernelFunction.generate
+
+    def spy(kernel, body, result, schedule):
+        used.append(schedule)
+        generate(kernel, body, result, schedule)
+
+    with mock.patch.object(KernelFunction, "generate", spy), _in_one_process():
+        yield used
+
+
 @contextlib.contextmanager
 def generators_run():
     """Gathers the generators that deal out a kernel's work, all in this process."""
@@ -117,7 +134,7 @@ def generators_run():
         modules.update([module, f"{module}.{caller.co_name}"])
         share(kernel, *arguments)
 
-    with mock.patch.object(KernelFunction, "share", spy), mock.patch("aotc.hal.cpu.backend.available_cpus", lambda: 1):
+    with mock.patch.object(KernelFunction, "share", spy), _in_one_process():
         yield modules
 
 

@@ -116,6 +116,10 @@ def _pmaddwd(totals: ir.Value, left: ir.Value, right: ir.Value, left_type: DType
     return binary("addi", totals, x86_intrinsic("pmaddwd", totals.type, wide, instructions.resize(right, 16)))
 
 
+def _vpdpwssd(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir.Value:
+    return x86_intrinsic("vpdpwssd", totals.type, totals, repeated(left, totals.type.shape[0]), right)
+
+
 def _dot_i16x8(totals: ir.Value, left: ir.Value, right: ir.Value, left_type: DType) -> ir.Value:
     wide = instructions.resize(repeated(left, totals.type.shape[0]), 16, signed=left_type == I8)
     return binary("addi", totals, intrinsic("wasm.dot", totals.type, wide, instructions.resize(right, 16)))
@@ -219,6 +223,7 @@ DOT_PRODUCTS = {
     ),
     "pmaddwd": DotProduct(2, (U8, I8), _pmaddwd, cost=2, temporaries=1),
     "pmaddwd.words": DotProduct(2, (I16,), _pmaddwd, I16, cost=2, temporaries=1),
+    "vpdpwssd": DotProduct(2, (I16,), _vpdpwssd, I16),
     "smmla": DotProduct(8, (I8,), _smmla, temporaries=8, pairs_rows=True),
     "sdot": DotProduct(4, (I8,), _sdot),
     "dot_i16x8": DotProduct(2, (U8, I8), _dot_i16x8, cost=2, temporaries=1),
@@ -245,42 +250,30 @@ def reduced_type(target: Target) -> DType:
     return DOT_PRODUCTS[target.reduced_products[0]].right_type
 
 
-def _word_pairs(name: str) -> Callable[[ir.Value, ir.Value, ir.Value], ir.Value]:
-    """A lane is a pair of 16-bit words. If the high word of one factor is zero, their dot product is its product."""
-
-    def step(totals: ir.Value, left: ir.Value, right: ir.Value) -> ir.Value:
-        own = totals.type.shape[0]
-        lanes = max(4, 1 << (own - 1).bit_length())
-        words = [as_integers(with_lanes(each, lanes), 2) for each in (left, right)]
-        wide = with_lanes(totals, lanes)
-        is_fused = name == "vpdpwssd"
-        if name == "dot_i16x8":
-            return with_lanes(binary("addi", wide, intrinsic("wasm.dot", wide.type, *words)), own)
-        result = (
-            x86_intrinsic(name, wide.type, wide, *words)
-            if is_fused
-            else binary("addi", wide, x86_intrinsic(name, wide.type, *words))
-        )
-        return with_lanes(result, own)
-
-    return step
+LaneProduct = Callable[[ir.Value, ir.Value, ir.Value], ir.Value]
+"""Adds to each lane of the totals the dot product of that lane's 32 bits in the two factors."""
 
 
-WORD_PRODUCTS = {name: _word_pairs(name) for name in ("pmaddwd", "vpdpwssd", "dot_i16x8")}
-"""Each adds the products of two vectors of widened bytes to the totals. One must have no bits above the low 16."""
+def _by_lanes(itemsize: int, step: LaneProduct) -> LaneProduct:
+    """For any number of lanes, where `step` takes whole registers, and factors of `itemsize` bytes."""
 
-
-def _byte_columns(name: str) -> Callable[[ir.Value, ir.Value, ir.Value], ir.Value]:
-    def step(totals: ir.Value, left: ir.Value, right: ir.Value) -> ir.Value:
+    def padded_step(totals: ir.Value, left: ir.Value, right: ir.Value) -> ir.Value:
         own = instructions.width_of(totals) or 1
-        lanes = DOT_PRODUCTS[name].lanes_for(own)
-        groups = [as_integers(with_lanes(each, lanes), 1) for each in (left, right)]
-        wide = with_lanes(totals, lanes)
-        full_name = "aarch64.neon.sdot" if name == "sdot" else f"x86.avx512.{name}.{32 * lanes}"
-        return with_lanes(intrinsic(full_name, wide.type, wide, *groups), own)
+        lanes = max(4, 1 << (own - 1).bit_length())
+        factors = (as_integers(with_lanes(each, lanes), itemsize) for each in (left, right))
+        return with_lanes(step(with_lanes(totals, lanes), *factors), own)
 
-    return step
+    return padded_step
 
 
-COLUMN_PRODUCTS = {name: _byte_columns(name) for name in ("vpdpbusd", "sdot")}
-"""These dot products, where each lane has its own group of the left factor too. A group is one 32-bit word."""
+WORD_PRODUCTS = {
+    "pmaddwd": _by_lanes(2, lambda totals, *pair: binary("addi", totals, x86_intrinsic("pmaddwd", totals.type, *pair))),
+    "vpdpwssd": _by_lanes(2, lambda totals, *pair: x86_intrinsic("vpdpwssd", totals.type, totals, *pair)),
+    "dot_i16x8": _by_lanes(2, lambda totals, *pair: binary("addi", totals, intrinsic("wasm.dot", totals.type, *pair))),
+}
+"""They multiply widened bytes: if the high word of one factor is zero, the dot product of two words is the product."""
+COLUMN_PRODUCTS = {
+    "vpdpbusd": _by_lanes(1, lambda totals, *pair: x86_intrinsic("vpdpbusd", totals.type, totals, *pair)),
+    "sdot": _by_lanes(1, lambda totals, *pair: intrinsic("aarch64.neon.sdot", totals.type, totals, *pair)),
+}
+"""The dot products of bytes in which each lane has its own group of the left factor too."""
