@@ -13,6 +13,7 @@ from aotc.compiler.kernels.function import KernelFunction, matched
 from aotc.compiler.kernels.memory import LINE_BYTES, Buffer
 from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import vectors_from
+from aotc.compiler.numerics.exponential import softmax_weight
 from aotc.compiler.schedule.loops import choose_loops
 from aotc.compiler.schedule.schedules import General, OnlineSoftmax, Tiled
 from aotc.compiler.structure import Contraction, estimate
@@ -131,7 +132,7 @@ class _Generator:
         def add(key: Dim, totals: Values) -> Values:
             prefetch(key)
             places = [key * self._stride + lanes for lanes in vectors]
-            weights = [scalar.apply("exp", self._scores[at] - peak) for at, peak in zip(places, peaks, strict=True)]
+            weights = [softmax_weight(self._scores[at] - peak) for at, peak in zip(places, peaks, strict=True)]
             for place, weight in zip(places, weights, strict=True):
                 emitter.store(self._scores, place, weight)
             return [emitter.accumulate("add", *pair) for pair in zip(totals, weights, strict=True)]
@@ -143,7 +144,7 @@ class _Generator:
         with emitter.scopes.nested():
             old = [self._peaks[lanes] for lanes in vectors]
             peaks = over_keys(highest, old)
-            decays = [scalar.apply("exp", before - now) for before, now in zip(old, peaks, strict=True)]
+            decays = [softmax_weight(before - now) for before, now in zip(old, peaks, strict=True)]
             totals = over_keys(add, [self._totals[at] * decay for at, decay in zip(vectors, decays, strict=True)])
             for buffer, values in ((self._decays, decays), (self._peaks, peaks), (self._totals, totals)):
                 for lanes, value in zip(vectors, values, strict=True):

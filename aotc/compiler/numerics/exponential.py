@@ -32,7 +32,11 @@ def split_exponent(x: Expr, halvings: int, sign: int = 1) -> tuple[Expr, Expr, E
     """
     layout = LAYOUTS[x.dtype]
     low, high = (halvings - layout.bias) * LN2, (halvings + layout.bias + 0.25) * LN2
-    x = clamp(x, *sorted((sign * low, sign * high)))
+    return _split(clamp(x, *sorted((sign * low, sign * high))), halvings, sign)
+
+
+def _split(x: Expr, halvings: int, sign: int) -> tuple[Expr, Expr, Expr]:
+    layout = LAYOUTS[x.dtype]
     # Adding this rounds to an integer, and leaves the biased exponent in the lowest bits.
     rounder = 1.5 / layout.epsilon + layout.bias - halvings
     rounded = muladd(x, sign / LN2, rounder)
@@ -55,6 +59,15 @@ def exp_factors(x: Expr, *, sign: int = 1, halvings: int = 0) -> tuple[Expr, Exp
 
 def exp(x: Expr, halvings: int = 0) -> Expr:
     return apply("mul", *exp_factors(x, halvings=halvings))
+
+
+def softmax_weight(x: Expr) -> Expr:
+    """`exp` of a float32 that is not positive, for a sum whose largest term is 1.
+
+    It needs no upper limit, and ln 2 in one part errs by no more than rounding `x` did.
+    """
+    x, n, power = _split(apply("max", x, -LAYOUTS[F32].bias * LN2), 0, 1)
+    return polynomial(muladd(n, -LN2, x), (1, *_EXP[F32])) * power
 
 
 def expm1(x: Expr) -> Expr:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from aotc.compiler.numerics.expansion import expand
+from aotc.compiler.numerics.exponential import softmax_weight
 from aotc.ir import functions, scalar
 from aotc.support import dtypes
 from aotc.support.dtypes import F32, F64, I32
@@ -147,3 +148,12 @@ def test_atan2(dtype, fused):
     result, expected = run("atan2", y, x, fused=fused), np.arctan2(y.astype(np.longdouble), x)
     assert error_in_ulps(result, expected) <= 4
     assert np.array_equal(np.signbit(result[expected == 0]), np.signbit(y[expected == 0]))
+
+
+@either_way
+def test_a_softmax_weight_errs_no_more_than_rounding_its_score_does(fused):
+    x = -np.concatenate([np.linspace(0, 87, 200_001), np.logspace(-30, 0, 1000)]).astype(F32)
+    error = np.abs(run_expanded(softmax_weight, x, fused=fused) / np.exp(x.astype(F64)) - 1)
+    assert np.all(error <= np.finfo(F32).eps * (2 + (0.03 if fused else 0.6) * -x))
+    ends = np.array([0, -89, -3e38, -np.inf, np.nan], F32)
+    np.testing.assert_array_equal(run_expanded(softmax_weight, ends, fused=fused), [1, 0, 0, 0, np.nan])
