@@ -6,13 +6,18 @@ from aotc.importer.onnx.operators.convolution import convolve
 from aotc.importer.onnx.operators.linear import matrix_product
 from aotc.importer.onnx.table import operator
 from aotc.importer.tensors import add_bias, along, widen
-from aotc.ir import graph, quantization, sizes
+from aotc.ir import dialects, graph, operations, quantization, scalar, sizes
 from aotc.ir.algebra import symbolic
+from aotc.ir.algebra.symbolic import Dim
 from aotc.ir.graph import elementwise
+from aotc.ir.scalar import Expr
 from aotc.ir.tensor import Tensor
 from aotc.support import dtypes
-from aotc.support.dtypes import F32, I32, U8, U32
+from aotc.support.dtypes import F32, I32, U8, U32, DType
 from aotc.support.errors import ModelError
+
+_LONG_ROW = 256
+"""Long enough to hide the reduction across lanes that ends it."""
 
 
 def _per_axis(parameter: Tensor, axis: int, x: Tensor) -> Tensor:
@@ -81,20 +86,36 @@ def dequantize_linear(node: Node, x: Tensor, scale: Tensor, zero_point: Tensor |
     return graph.cast(quantization.dequantize(x, scale, zero_point, _blocks(node, x) if has_blocks else ()), dtype)
 
 
-def _furthest_from_zero(x: Tensor, function: str) -> Tensor:
-    """The `min` or the `max` of `x` and zero.
+def _largest_bits(x: Tensor) -> list[Tensor]:
+    """Floats' bits as unsigned and as signed integers, or just the largest of each long row, found in one pass.
 
     Integer comparisons are quicker, and find the same: as signed bits the highest float is the largest, and as unsigned
     bits the lowest is, if any is negative.
     """
-    bits = graph.cast(x, I32 if function == "max" else U32, "bitcast")
-    largest = graph.reshape(graph.reduce("max", bits, range(x.rank)), [])
+    while isinstance(x.producer, dialects.Transpose | dialects.Reshape):
+        x = operations.operands(x.producer)[0]
+    lengths = (symbolic.product(x.shape[axis:]) for axis in reversed(range(1, x.rank)))
+    length = next((each for each in lengths if isinstance(each, int) and each >= _LONG_ROW), None)
+    if length is None:
+        return [graph.cast(x, dtype, "bitcast") for dtype in (U32, I32)]
+    rows = graph.view(x, (x.size // length, length))
+
+    def largest(row: Dim, dtype: DType) -> Expr:
+        return scalar.reduce("max", [length], lambda at: rows[row, at].bitcast(dtype)).bitcast(U32)
+
+    both = graph.compute((rows.shape[0], 2), lambda row, at: scalar.pick(at, [largest(row, U32), largest(row, I32)]))
+    unsigned = graph.compute(rows.shape[:1], lambda row: both[row, 0])
+    return [unsigned, graph.compute(rows.shape[:1], lambda row: both[row, 1].bitcast(I32))]
+
+
+def _furthest_from_zero(bits: Tensor, function: str) -> Tensor:
+    largest = graph.reshape(graph.reduce("max", bits, range(bits.rank)), [])
     return elementwise(function, graph.cast(largest, F32, "bitcast"), 0)
 
 
 @operator("DynamicQuantizeLinear")
 def dynamic_quantize_linear(node: Node, x: Tensor) -> list[Tensor]:
-    low, high = _furthest_from_zero(x, "min"), _furthest_from_zero(x, "max")
+    low, high = map(_furthest_from_zero, _largest_bits(x), ("min", "max"))
     width = elementwise("sub", high, low)
     scale = elementwise("select", elementwise("equal", width, 0), 1, elementwise("div", width, 255))
     zero_point = quantization.quantize(elementwise("neg", low), scale, None, U8)
