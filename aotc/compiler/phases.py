@@ -10,6 +10,7 @@ from aotc.compiler.passes.fusion.fuse_frames import fuse_frames
 from aotc.compiler.passes.fusion.merge_constant_terms import merge_constant_terms
 from aotc.compiler.passes.fusion.place_concats import place_concats
 from aotc.compiler.passes.fusion.remove_copies import remove_copies
+from aotc.compiler.passes.fusion.shorten_rounding import shorten_rounding
 from aotc.compiler.passes.fusion.sink_widening import sink_widening
 from aotc.compiler.passes.fusion.skip_narrowing import skip_narrowing
 from aotc.compiler.passes.fusion.split_reductions import split_reductions
@@ -114,6 +115,10 @@ def kernel_phases(target: Target, choices: Choices = DEFAULTS) -> list[Phase]:
         *(decompose, keep_denormals),
         *(choose_layouts, remove_copies, place_concats, split_reductions, remove_dead_code),
     )
+    fusion = (
+        *(fold_constants, *narrowing, fuse, merge_constant_terms, skip_narrowing, for_target(shorten_rounding)),
+        *(remove_copies, merge_duplicates),
+    )
     schedule = (
         *(for_target(fuse_attention), *copying, *winograd, unroll_filters, *reducing, *products),
         *(for_target(each, choices=choices) for each in (pack_blocks, use_microkernels, pack_operands)),
@@ -123,11 +128,7 @@ def kernel_phases(target: Target, choices: Choices = DEFAULTS) -> list[Phase]:
     return [
         Phase("integers", integers),
         Phase("layout", layout, verifier.DECOMPOSED),
-        Phase(
-            "fuse",
-            (fold_constants, *narrowing, fuse, merge_constant_terms, skip_narrowing, remove_copies, merge_duplicates),
-            verifier.DECOMPOSED,
-        ),
+        Phase("fuse", fusion, verifier.DECOMPOSED),
         Phase("schedule", schedule, verifier.DECOMPOSED),
         Phase("outline", (for_target(outline),), verifier.OUTLINED),
     ]

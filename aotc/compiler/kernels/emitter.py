@@ -188,6 +188,9 @@ class Emitter:
             return self.target.is_reduced and reduced_type(self.target) == dtypes.BF16
         return pair in ((dtypes.F16, dtypes.F32), (dtypes.F32, dtypes.F16)) and self.target.converts_float16
 
+    def _rounds_as_it_converts(self, whole: Expr) -> bool:
+        return whole.op == "round" and whole.dtype == dtypes.F32 and self.target.has_saturating_packs
+
     def vector(self, expr: Expr, width: int | None) -> ir.Value:
         """The value of `expr`, broadcast if it is a scalar."""
         if expr.op == "constant":
@@ -218,6 +221,8 @@ class Emitter:
                 return self._branch(expr, width)
             case "reduce":
                 return self.reduce_across(expr) if width is None else self.reduce_together([expr])[0]
+            case "cast" if expr.dtype == dtypes.I32 and self._rounds_as_it_converts(expr.args[0]):
+                return instructions.nearest_integer(self.value(expr.args[0].args[0]))
             case "cast":
                 return instructions.convert(self.value(expr.args[0]), expr.args[0].dtype, expr.dtype, self.target)
             case "bitcast":

@@ -185,6 +185,12 @@ def convert(value: ir.Value, source: DType, dtype: DType, target: Target) -> ir.
     return resize(value, 8 * dtype.itemsize, signed=dtypes.is_signed(source))
 
 
+def nearest_integer(value: ir.Value) -> ir.Value:
+    """A float32 rounded to even, as an int32. Out of range it is any number, as in `convert`."""
+    result = widened(integer_type(32), width_of(value))
+    return emit("llvm.freeze", result, emit("llvm.intr.lrint", result, value))
+
+
 def _truncate_by_rounding(value: ir.Value, result: ir.Type, *, signed: bool) -> ir.Value:
     """Floats as integers, by way of whole floats, which convert alike in any rounding mode."""
     if not signed:  # That conversion is signed, and 2**64 less has the same bits.

@@ -39,12 +39,16 @@ def as_saturation(value: Expr) -> Saturation | None:
         # The conversion gives the lowest integer for whatever is out of its range, so only the top needs a limit.
         limited = scalar.apply("min", rounded.steps, rounded.high - rounded.zero_point)
         return Saturation(limited, rounded.low, dtypes.integer_range(value.dtype)[1], value.dtype, rounded.zero_point)
+    offset = 0
+    if clamped.op == "add" and clamped.args[1].op == "constant" and abs(int(clamped.args[1].value)) < 2**8:
+        clamped, offset = clamped.args[0], int(clamped.args[1].value)
     if clamped.op != "min" or clamped.args[0].op != "max":
         return None
-    (wide, low), high = clamped.args[0].args, clamped.args[1]
-    least, most = dtypes.integer_range(value.dtype)
-    fits = low.op == high.op == "constant" and least <= int(low.value) <= int(high.value) <= most
-    return Saturation(wide, int(low.value), int(high.value), value.dtype) if fits else None
+    (wide, bottom), top = clamped.args[0].args, clamped.args[1]
+    if not bottom.op == top.op == "constant":
+        return None
+    (least, most), low, high = dtypes.integer_range(value.dtype), int(bottom.value) + offset, int(top.value) + offset
+    return Saturation(wide, low, high, value.dtype, offset) if least <= low <= high <= most else None
 
 
 def packed(vectors: Sequence[ir.Value], saturation: Saturation) -> ir.Value:

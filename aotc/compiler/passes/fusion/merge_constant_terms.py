@@ -11,11 +11,9 @@ import dataclasses
 import functools
 
 from aotc.compiler.passes import rewriting
-from aotc.compiler.passes.quantize.quantized import folded
-from aotc.ir import graph, operations, scalar
-from aotc.ir.algebra import symbolic
+from aotc.compiler.passes.fusion.tables import is_table, tabulated
+from aotc.ir import operations, scalar
 from aotc.ir.body import Body, read_body
-from aotc.ir.knowledge import constant_array
 from aotc.ir.program import Program
 from aotc.ir.scalar import Expr
 from aotc.support import dtypes
@@ -34,17 +32,6 @@ def _merged(node: Expr, body: Body) -> Expr | None:
     """`(x + a) + b` as `x + c`, for tables on one index."""
     if node.op != "add" or not dtypes.is_integer(node.dtype) or node.args[0].op != "add":
         return None
-    value, *tables = *node.args[0].args, node.args[1]
-    used = frozenset().union(*(table.free for table in tables))
-    indices = [index for index in body.indices if index in used]
-    if len(used) != 1 or not indices or not all(map(_is_table, tables)):
-        return None
-    first, second = tables
-    total = folded(graph.from_body(Body.of_map(indices, first + second)))
-    return value + total[indices if total.rank else ()]
-
-
-def _is_table(node: Expr) -> bool:
-    if node.op != "load" or constant_array(node.detail) is None or any(map(symbolic.is_opaque, node.dims)):
-        return False
-    return scalar.inside(node.dims, node.detail.shape).is_constant(True)
+    value, first, second = *node.args[0].args, node.args[1]
+    total = tabulated(first + second, body) if is_table(first) and is_table(second) else None
+    return None if total is None else value + total
