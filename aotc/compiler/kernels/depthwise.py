@@ -38,6 +38,12 @@ def row_or_padding(emitter: Emitter, found: Filter, line: Point, padding: Buffer
     return source, start
 
 
+def fill_padding(emitter: Emitter, found: Filter, padding: Buffer) -> None:
+    """The row for `row_or_padding`."""
+    width = emitter.target.vector_bytes
+    general.for_vectors(emitter, found.span, width, lambda at: emitter.store(padding, at, found.image.fill))
+
+
 class _Generator:
     def __init__(self, kernel: KernelFunction, body: Body, result: Buffer, schedule: Depthwise) -> None:
         self._kernel, self._emitter, self._body, self._result = kernel, kernel.emitter, body, result
@@ -54,14 +60,10 @@ class _Generator:
         emitter, fixed = self._emitter, dict(zip(self._outer, position, strict=True))
         lines = [fixed | line for line in self._filter.lines]
         insides = [scalar.substitute(scalar.conjunction(self._filter.row_guards), line) for line in lines]
-        emitter.when(~scalar.conjunction(insides), self._fill_padding)
+        emitter.when(~scalar.conjunction(insides), lambda: fill_padding(emitter, self._filter, self._padding))
         terms = list(map(self._term, lines))
         width = self._kernel.target.lanes(self._filter.reduction.dtype)
         general.for_vectors(emitter, self._channel.extent, width, lambda at: self._tiles(fixed, at, terms))
-
-    def _fill_padding(self) -> None:
-        emitter, fill, width = self._emitter, self._filter.image.fill, self._kernel.target.vector_bytes
-        general.for_vectors(emitter, self._span, width, lambda at: emitter.store(self._padding, at, fill))
 
     def _term(self, line: Point) -> tuple[Expr, Expr]:
         """The term for one row of taps: where no window passes the row's ends, and where some may."""

@@ -1,13 +1,16 @@
 """Recognises a small depthwise filter of integers, over rows of a fixed length, in a flat body, and schedules it."""
 
 import itertools
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from aotc.compiler import structure
 from aotc.compiler.kernels.dot_products import COLUMN_PRODUCTS, DOT_PRODUCTS
+from aotc.compiler.kernels.memory import LINE_BYTES
 from aotc.compiler.schedule.schedules import DottedDepthwise
 from aotc.compiler.structure import Operand
+from aotc.ir import scalar
 from aotc.ir.algebra import indexing, symbolic
 from aotc.ir.algebra.symbolic import Dim, Index
 from aotc.ir.body import Body
@@ -112,10 +115,35 @@ def choose_dotted_depthwise(body: Body, target: Target) -> DottedDepthwise | Non
     windows, channels, taps = (structure.points([each]) for each in (*body.indices[-2:], found.reduction.indices[-1]))
     rows = len(found.lines)
     is_dense = found.span <= windows * taps * channels
-    if rows < _FEWEST_ROWS or not is_dense or found.span * (rows + -rows % ROWS_IN_A_GROUP) > target.l2_bytes // 4:
+    if rows < _FEWEST_ROWS or not is_dense or found.span > target.l2_bytes // 4:
         return None
     vectors = min(_MOST_VECTORS, -(-channels // target.lanes(dtypes.I32)))
     most = min(_MOST_WINDOWS, int(target.vector_registers * _SHARE_OF_TOTALS) // vectors)
     # Tiles that divide the row need no code for a shorter last one.
     size = next((n for n in range(most, most // 2, -1) if windows % n == 0), -(-windows // -(-windows // most)))
-    return DottedDepthwise(size, vectors, name)
+    columns_bytes = found.span * (rows + -rows % ROWS_IN_A_GROUP)
+    share = min(1, target.l1_bytes // 2 / columns_bytes)
+    block = _channels_in_a_block(body, found, share)
+    tiles = -(-windows // size)
+    blocks = math.ceil(block / channels / share)
+    return DottedDepthwise(size, vectors, name, 1 + _shares_columns(body, found), -(-tiles // blocks), block)
+
+
+def _channels_in_a_block(body: Body, found: Filter, share: float) -> int:
+    """Whole cache lines, and at most this `share` of all if they allow it. Blocks of channels have no overlap."""
+    channels = structure.points(body.indices[-1:])
+    strides = (found.image.stride(each) for each in (body.indices[-2], found.reduction.indices[-1]))
+    is_in_pixels = all(isinstance(stride, int) and stride % channels == 0 for stride in strides)
+    lengths = [n for n in range(LINE_BYTES, channels, LINE_BYTES) if channels % n == 0 and is_in_pixels] + [channels]
+    return max((n for n in lengths if n <= share * channels), default=lengths[0])
+
+
+def _shares_columns(body: Body, found: Filter) -> bool:
+    """Whether the columns have room for the one more row of the image that the next row of results reads."""
+    rows, taps = body.indices[-3:-2], found.reduction.indices[:-1]
+    has_room = len(found.lines) % ROWS_IN_A_GROUP != 0
+    if not has_room or not len(rows) == len(taps) == 1:
+        return False
+    dims = [dim for node in scalar.walk(found.image.padded) for dim in node.dims]
+    strides = [[indexing.stride_of(dim, index) for dim in dims] for index in (*rows, *taps)]
+    return None not in strides[0] and strides[0] == strides[1]

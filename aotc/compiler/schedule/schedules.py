@@ -113,11 +113,17 @@ class Depthwise(Schedule, kind="depthwise"):
 
 @dataclass(frozen=True)
 class DottedDepthwise(Schedule, kind="dotted_depthwise"):
-    """A tile is so many `windows`, each so many `vectors` wide, whose columns are summed by `dot_product`."""
+    """A tile is so many `windows`, each so many `vectors` wide, whose columns are summed by `dot_product`.
+
+    Columns are interleaved for one block at a time: so many `rows` of results, `tiles` along them, and `channels`.
+    """
 
     windows: int
     vectors: int
     dot_product: str
+    rows: int
+    tiles: int
+    channels: int
 
 
 @dataclass(frozen=True)
@@ -136,6 +142,8 @@ class Stencil(Schedule, kind="stencil"):
     """For each index that is longer than 1, how many of its points are computed together."""
 
     unroll: tuple[int, ...]
+    vectors: int = 1
+    """As in `General`."""
 
 
 @dataclass(frozen=True)
@@ -151,6 +159,8 @@ class Tiled(Schedule, kind="contraction"):
     """Unless zero, each panel is first converted or copied into scratch memory, which holds so many steps of it."""
     skips_padding: bool = False
     """Whether a tile leaves out the taps at which all its rows read zeros."""
+    deferred_rows: int = 0
+    """Unless zero, a tile's epilogue runs during the next tile's sum, so many rows at a time."""
 
 
 @dataclass(frozen=True)
@@ -188,14 +198,15 @@ class FewQueries(Schedule, kind="decoding"):
 class Versioned(Schedule, kind="versioned"):
     """The run takes the `short` schedule if the indices at `axes` have fewer points than `limit`.
 
-    The indices of the body's main reduction count as the axis -1. A limit of 2 on the last axis takes exactly
-    one point, and its schedule is of the body without that axis.
+    The indices of the body's main reduction count as the axis -1.
     """
 
     axes: tuple[int, ...]
     limit: int
     short: Schedule
     long: Schedule
+    drops_last: bool = False
+    """Whether `short` is for exactly one point on the last axis, and of the body without that axis."""
 
     @property
     def label(self) -> str:

@@ -1,15 +1,19 @@
 """Depthwise filters of bytes on dot products, and the packs that narrow their results, equal exact integers."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
+import aotc
+from aotc.compiler.schedule.schedules import DottedDepthwise
 from aotc.ir import graph, quantization
 from aotc.support.dtypes import I8, I32, U8
 from aotc.targets.catalog import TARGETS
 from tests.support import integers, loops
 from tests.support.integers import extremes
 from tests.support.onnx_models import parse
-from tests.support.sweeps import Sweep, generators_run
+from tests.support.sweeps import Sweep, generators_run, schedules_used
 from tests.support.targets import under_test
 
 HERE = [name for name in integers.native_targets() if "vpdpbusd" in TARGETS[name].dot_products]
@@ -26,12 +30,17 @@ FILTERS = [
     (17, (8, 13), (5, 5), (1, 2), (1, 1), (2, 2)),
     (5, (9, 4), (3, 2), (1, 1), (2, 1), (0, 0)),
     (33, (9, 19), (7, 3), (2, 1), (1, 3), (4, 5)),
+    (192, (5, 9), (3, 3), (1, 1), (1, 1), (1, 1)),
+    (128, (6, 21), (5, 3), (1, 2), (1, 1), (0, 12)),
+    (3, (5, 90), (3, 3), (1, 1), (1, 1), (2, 20)),
 ]
 
 
-@pytest.mark.parametrize("is_free", [False, True])
+# The small cache cuts every row into blocks, of which some lie wholly in the padding.
+@pytest.mark.parametrize(("is_free", "cache"), [(False, 32 << 10), (True, 32 << 10), (False, 256), (True, 8 << 10)])
 @pytest.mark.parametrize("name", NAMES)
-def test_filters(name, is_free):
+def test_filters(name, is_free, cache, monkeypatch):
+    monkeypatch.setitem(TARGETS, name, dataclasses.replace(TARGETS[name], l1_bytes=cache))
     sweep, rng = Sweep(TARGETS[name], name, is_free=is_free), np.random.default_rng(0)
     sweep.values = lambda *shape, dtype: extremes(rng, dtype, *shape)
     for channels, (height, width), window, strides, dilations, pads in FILTERS:
@@ -47,6 +56,21 @@ def test_filters(name, is_free):
         y = sweep.add("ConvInteger", meaning, x, weights, zero_point, **placement)
         sweep.add("Transpose", lambda x: x.transpose(0, 2, 3, 1), y, perm=[0, 2, 3, 1])
     sweep.check("dotted_depthwise")
+
+
+@pytest.mark.parametrize(
+    ("side", "channels", "stride", "block"),
+    [(14, 64, 1, (2, 3, 64)), (14, 576, 1, (2, 3, 192)), (56, 144, 1, (2, 5, 144)), (112, 96, 2, (1, 5, 96))],
+)
+def test_columns_fit_the_first_cache_and_serve_two_rows(side, channels, stride, block):
+    graph = f"""g (uint8[1,{side},{side},{channels}] image) => (y) {{
+        x = Transpose <perm = [0,3,1,2]> (image)
+        filtered = ConvInteger <pads = [1,1,1,1], strides = [{stride},{stride}], group = {channels}> (x, w)
+        y = Transpose <perm = [0,2,3,1]> (filtered)
+    }}"""
+    with schedules_used() as used:
+        aotc.compile(parse(graph, {"w": extremes(np.random.default_rng(0), I8, channels, 1, 3, 3)}), "x86_64-v4-vnni")
+    assert [(each.rows, each.tiles, each.channels) for each in used if isinstance(each, DottedDepthwise)] == [block]
 
 
 @pytest.mark.parametrize(("name", "pattern"), [("x86_64-v4-vnni", "vpdpbusd"), ("aarch64-dotprod", "sdot")])
