@@ -43,6 +43,8 @@ class Costs:
     """The multiply-adds that take as long as fetching one vector of weights from memory."""
     winograd_transform: float = 7
     """The same for transforming one vector, with its trip through the cache."""
+    has_spare_units: bool = False
+    """Whether it has vector units beside the multipliers, and registers for an epilogue to use them during a sum."""
     bytes_in_flight: int = 2048
     """What memory delivers to one core while one request is on its way."""
 

@@ -11,7 +11,7 @@ from aotc.compiler.kernels import instructions
 from aotc.compiler.kernels.function import KernelFunction, matched
 from aotc.compiler.kernels.integers import lane_of, new_lane
 from aotc.compiler.kernels.memory import Buffer
-from aotc.compiler.kernels.panels import Panels
+from aotc.compiler.kernels.panels import Panels, Turn
 from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import Point
 from aotc.compiler.schedule.schedules import Blockwise
@@ -53,7 +53,7 @@ class _Generator(Panels):
     def _step_count(self) -> int:
         return structure.estimate(self._contraction.depth) * self._size // self._group
 
-    def _totals(self, points: Sequence[Point], initial: Values, turn: Dim) -> Values:
+    def _totals(self, points: Sequence[Point], initial: Values, turn: Turn) -> Values:
         emitter = self._emitter
         length = min(self._size, _UNROLLED_PRODUCTS if self._dot else _UNROLLED_WITHOUT_DOT)
 

@@ -8,11 +8,12 @@ from aotc.compiler.kernels.dot_products import DotProduct
 from aotc.compiler.kernels.integers import each_lane, lane_of
 from aotc.compiler.kernels.long_sums import Step, in_blocks
 from aotc.compiler.kernels.memory import Access
+from aotc.compiler.kernels.panels import Turn
 from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import Point
 from aotc.compiler.kernels.tile_sums import TileSums
 from aotc.ir.algebra import symbolic
-from aotc.ir.algebra.symbolic import Dim, Index
+from aotc.ir.algebra.symbolic import Index
 from aotc.ir.mlir import ir
 from aotc.ir.scalar import Expr
 
@@ -22,13 +23,13 @@ class Dotted(TileSums):
 
     _dot: DotProduct
 
-    def _totals(self, points: Sequence[Point], initial: Values, turn: Dim) -> Values:
+    def _totals(self, points: Sequence[Point], initial: Values, turn: Turn) -> Values:
         """Panels are padded, so a short vector of totals is as wide as the instruction while it is summed."""
         widths = [instructions.width_of(each) or 1 for each in initial]
         whole = [instructions.with_lanes(x, self._dot.lanes_for(n)) for x, n in zip(initial, widths, strict=True)]
         return list(map(instructions.with_lanes, self._whole_totals(points, whole, turn), widths))
 
-    def _whole_totals(self, points: Sequence[Point], initial: Values, turn: Dim) -> Values:
+    def _whole_totals(self, points: Sequence[Point], initial: Values, turn: Turn) -> Values:
         return super()._totals(points, initial, turn)
 
     def _loops(self, indices: Sequence[Index], step: Step, initial: Values, *, is_inner: bool) -> Values:
@@ -70,7 +71,7 @@ class Dotted(TileSums):
 class ScalarTotals(Dotted):
     """Each lane has a scalar total until the sum is complete."""
 
-    def _totals(self, points: Sequence[Point], initial: Values, turn: Dim) -> Values:
+    def _totals(self, points: Sequence[Point], initial: Values, turn: Turn) -> Values:
         column, zero = self._contraction.column, self._emitter.identity(self._contraction.reduction, None)
         singles = [{**point, column: place} for point in points for place in each_lane(point[column])]
         totals = iter(self._whole_totals(singles, [zero] * len(singles), turn))
@@ -81,7 +82,7 @@ class ScalarTotals(Dotted):
 class PairedRows(Dotted):
     """While they are summed, two rows of four totals are held as two 2 x 2 matrices. An odd row is its own pair."""
 
-    def _whole_totals(self, points: Sequence[Point], initial: Values, turn: Dim) -> Values:
+    def _whole_totals(self, points: Sequence[Point], initial: Values, turn: Turn) -> Values:
         rows = len({point[self._row] for point in points})
         vectors = len(points) // rows
         last = slice(len(points) - rows % 2 * vectors, None)

@@ -6,7 +6,9 @@ and the blocks are sized so that their left factor stays in the cache from one p
 
 import abc
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from aotc.compiler.kernels.deferred import Pauses
 from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
 from aotc.compiler.kernels.function import KernelFunction
 from aotc.compiler.kernels.memory import Buffer
@@ -18,6 +20,13 @@ from aotc.ir import scalar
 from aotc.ir.algebra import symbolic
 from aotc.ir.algebra.symbolic import Dim, Shape
 from aotc.ir.body import Body
+
+
+class Turn(NamedTuple):
+    """`number` counts the tiles of this block that have run down the panel before."""
+
+    number: Dim
+    pauses: Pauses | None = None
 
 
 class Panels(abc.ABC):
@@ -37,8 +46,8 @@ class Panels(abc.ABC):
         """The multiplications that one vector of results takes."""
 
     @abc.abstractmethod
-    def _totals(self, points: Sequence[Point], initial: Values, turn: Dim) -> Values:
-        """One tile's sums. `turn` counts the tiles of this block that have run down the panel before."""
+    def _totals(self, points: Sequence[Point], initial: Values, turn: Turn) -> Values:
+        """One tile's sums."""
 
     def _row_at(self, row: Dim) -> Dim:
         return row
@@ -89,25 +98,29 @@ class Panels(abc.ABC):
         emitter, height, extent = self._emitter, self._tile.rows, self._row.extent
         whole, rest = extent // height, extent % height
 
-        def run(number: Dim, rows: Sequence[Dim]) -> None:
-            named = list(map(self._row_at, rows))
-            column = self._contraction.column
-            points = [{**fixed, self._row: row, column: vector} for row in named for vector in vectors]
-            reduction = self._contraction.reduction
-            turn = number - first_tile
-            emit_tile(
-                emitter, self._body, self._result, reduction, points, lambda sums: self._totals(points, sums, turn)
-            )
-
         def last_tile() -> None:
+            turn = Turn(whole - first_tile)
             if isinstance(rest, int):
-                run(whole, [whole * height + row for row in range(rest)])
+                self._one_tile(self._points(fixed, whole * height, rest, vectors), turn)
             else:
-                emitter.each(extent, lambda row: run(whole, [row]), span=(whole * height, extent))
+                rows = (whole * height, extent)
+                emitter.each(extent, lambda row: self._one_tile(self._points(fixed, row, 1, vectors), turn), rows)
 
-        emitter.each(
-            whole,
-            lambda number: run(number, [number * height + row for row in range(height)]),
-            span=(tiles[0], symbolic.minimum(tiles[1], whole)),
-        )
+        self._whole_tiles(fixed, vectors, (tiles[0], symbolic.minimum(tiles[1], whole)), first_tile)
         emitter.when(scalar.within(whole - tiles[0], tiles[1] - tiles[0]) & scalar.within(0, rest), last_tile)
+
+    def _whole_tiles(self, fixed: Point, vectors: Sequence[Dim], tiles: tuple[Dim, Dim], first_tile: Dim) -> None:
+        height = self._tile.rows
+
+        def run(number: Dim) -> None:
+            self._one_tile(self._points(fixed, number * height, height, vectors), Turn(number - first_tile))
+
+        self._emitter.each(self._row.extent // height, run, tiles)
+
+    def _points(self, fixed: Point, first_row: Dim, rows: int, vectors: Sequence[Dim]) -> list[Point]:
+        named = [self._row_at(first_row + row) for row in range(rows)]
+        return [{**fixed, self._row: row, self._contraction.column: vector} for row in named for vector in vectors]
+
+    def _one_tile(self, points: Sequence[Point], turn: Turn) -> None:
+        reduction, sums = self._contraction.reduction, lambda initial: self._totals(points, initial, turn)
+        emit_tile(self._emitter, self._body, self._result, reduction, points, sums)

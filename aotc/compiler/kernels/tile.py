@@ -40,11 +40,19 @@ def emit_tile(
     accumulate: Callable[[Values], Values],
 ) -> None:
     """`accumulate` takes the starting totals of the points, and gives their final ones."""
+    totals = accumulate(starting_totals(emitter, body, reduction, points))
+    emit_epilogue(emitter, body, result, reduction, list(zip(points, totals, strict=True)))
+
+
+def starting_totals(emitter: Emitter, body: Body, reduction: Expr, points: Sequence[Point]) -> Values:
     widths = [lane_count(frozenset().union(*map(symbolic.free, point.values()))) for point in points]
-    biased, bias = _biased(body, reduction)
-    starts = [emitter.vector(scalar.substitute(bias, point), n) for point, n in zip(points, widths, strict=True)]
-    totals = accumulate(starts)
-    results: Results = list(zip(points, totals, strict=True))
+    _, bias = _biased(body, reduction)
+    return [emitter.vector(scalar.substitute(bias, point), n) for point, n in zip(points, widths, strict=True)]
+
+
+def emit_epilogue(emitter: Emitter, body: Body, result: Buffer, reduction: Expr, results: Results) -> None:
+    """Finishes and stores totals that began as `starting_totals`."""
+    biased, _ = _biased(body, reduction)
     results = _joined(emitter, results, body.indices[-1]) if _narrows(emitter, result) else results
     hole = Expr("total", reduction.dtype, dims=body.indices)
     epilogue = body.rewritten(scalar.Rewriter(rule={biased: hole}.get))

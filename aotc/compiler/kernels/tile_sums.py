@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from aotc.compiler import structure
 from aotc.compiler.kernels import general, instructions
 from aotc.compiler.kernels.assembly import unrelated
+from aotc.compiler.kernels.deferred import Pauses, Waiting
 from aotc.compiler.kernels.function import KernelFunction
 from aotc.compiler.kernels.integers import first_lane, new_lane
 from aotc.compiler.kernels.long_sums import LONGEST_PRODUCT, Step, reduction_loops
 from aotc.compiler.kernels.memory import Buffer
-from aotc.compiler.kernels.panels import Panels
+from aotc.compiler.kernels.panels import Panels, Turn
 from aotc.compiler.kernels.scopes import Values
-from aotc.compiler.kernels.tile import Point
+from aotc.compiler.kernels.tile import Point, emit_epilogue, starting_totals
 from aotc.compiler.schedule.schedules import Tiled
 from aotc.compiler.structure import Contraction, Operand, estimate
 from aotc.ir import scalar
@@ -29,12 +30,15 @@ class TileSums(Panels):
     ) -> None:
         super().__init__(kernel, body, result, contraction, schedule.tile, schedule.block)
         self._prefetches, self._ahead = schedule.prefetch, schedule.ahead
-        self._indices = indices = contraction.reduction.indices
+        indices = contraction.reduction.indices
         self._steps = indices[:-1] if self._dot else indices
         self._right = scalar.substitute(contraction.right, dict.fromkeys(indices[len(self._steps) :], 0))
         self._run = structure.padded_run(contraction)
         self._skips_padding = schedule.skips_padding
         self._padding = self._fill_padding() if self._run else None
+        self._deferred_rows, tile = schedule.deferred_rows, schedule.tile
+        totals = tile.rows * -(-tile.columns // self._width) * self._width if schedule.deferred_rows else 0
+        self._waiting = kernel.scratch(contraction.reduction.dtype, totals)
 
     def _step_count(self) -> int:
         return structure.points(self._steps)
@@ -54,7 +58,31 @@ class TileSums(Panels):
         general.for_vectors(self._emitter, length, width, lambda at: self._emitter.store(padding, at, operand.fill))
         return padding
 
-    def _totals(self, points: Sequence[Point], initial: Values, turn: Dim) -> Values:
+    def _whole_tiles(self, fixed: Point, vectors: Sequence[Dim], tiles: tuple[Dim, Dim], first_tile: Dim) -> None:
+        emitter, height, rows = self._emitter, self._tile.rows, self._deferred_rows
+        if not rows:
+            super()._whole_tiles(fixed, vectors, tiles, first_tile)
+            return
+        waiting, reduction = Waiting(emitter, self._waiting, vectors), self._contraction.reduction
+        count = self._row.extent // height
+
+        def finish_before(number: Dim, part: Dim) -> None:
+            def finish() -> None:
+                points = self._points(fixed, emitter.name(number - 1, count) * height + part * rows, rows, vectors)
+                results = list(zip(points, waiting.load(part * rows, rows), strict=True))
+                emit_epilogue(emitter, self._body, self._result, reduction, results)
+
+            emitter.when(scalar.within(0, symbolic.less(tiles[0], number)), finish)
+
+        def run(number: Dim) -> None:
+            points = self._points(fixed, number * height, height, vectors)
+            turn = Turn(number - first_tile, Pauses(height // rows, functools.partial(finish_before, number)))
+            waiting.store(self._totals(points, starting_totals(emitter, self._body, reduction, points), turn))
+
+        emitter.each(count, run, tiles)
+        emitter.each(height // rows, functools.partial(finish_before, tiles[1]))
+
+    def _totals(self, points: Sequence[Point], initial: Values, turn: Turn) -> Values:
         emitter, contraction = self._emitter, self._contraction
         taps = contraction.reduction.indices[: -len(self._run)] if self._run else ()
         rows = dict.fromkeys(point[self._row] for point in points)
@@ -67,13 +95,15 @@ class TileSums(Panels):
             pairs = [(lefts[point[self._row]], scalar.substitute(factor, {**point, **tap})) for point in points]
 
             def step(at: dict[Index, Dim], sums: Values) -> Values:
-                self._prefetch({**points[0], **tap, **at}, turn, ahead)
+                self._prefetch({**points[0], **tap, **at}, turn.number, ahead)
                 moved = scalar.Rewriter({**at, **self._group_lanes()})
                 return self._add(
                     sums, [(moved(left), scalar.substitute(right, at)) for left, right in pairs], len(rows)
                 )
 
             def steps() -> Values:
+                if turn.pauses:
+                    return turn.pauses.sum(emitter, self._steps, step, totals, emitter.target.most_unrolled_steps)
                 return self._loops(self._steps[len(taps) :], step, totals, is_inner=True)
 
             return emitter.when(
@@ -110,7 +140,9 @@ class TileSums(Panels):
         left, emitter = self._contraction.left, self._emitter
         operand = structure.as_operand(left)
         if operand is not None and self._has_free_pitch(operand):
-            corner = symbolic.substitute(operand.load.dims[0], {**point, **dict.fromkeys(self._indices, 0)})
+            corner = symbolic.substitute(
+                operand.load.dims[0], {**point, **dict.fromkeys(self._contraction.reduction.indices, 0)}
+            )
             start = symbolic.fresh_index(symbolic.MAX_SIZE**2)
             emitter.bind(start, unrelated(emitter.word(corner)))
             offset = start + symbolic.substitute(operand.load.dims[0], point) - corner

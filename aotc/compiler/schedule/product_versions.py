@@ -6,7 +6,7 @@ from aotc.compiler import structure
 from aotc.compiler.schedule.choices import Choices, key_of
 from aotc.compiler.schedule.loops import COLUMNWISE, SHARING_ROWS, is_far
 from aotc.compiler.schedule.schedules import General, Schedule, Tile, Tiled, Versioned
-from aotc.compiler.schedule.tiles import choose_blocking
+from aotc.compiler.schedule.tiles import choose_blocking, choose_deferred_rows
 from aotc.compiler.structure import Contraction
 from aotc.ir.algebra import symbolic
 from aotc.ir.body import Body
@@ -24,9 +24,8 @@ def schedule_product(body: Body, tile: Tile, target: Target, choices: Choices) -
     plain, steps = choose_blocking(product, tile, target), _unpacked_steps(product, tile, target)
     if steps and not structure.is_blend(product.right):
         steps = choices.pick(f"unpack {key_of(product)}", {"panels": steps, "in registers": 0})
-    schedule: Schedule = _with_chosen_block(
-        choose_blocking(product, tile, target, unpacks=steps), product, target, choices
-    )
+    tiled = _with_chosen_block(choose_blocking(product, tile, target, unpacks=steps), product, target, choices)
+    schedule: Schedule = dataclasses.replace(tiled, deferred_rows=choose_deferred_rows(body, product, tile, target))
     if steps and not symbolic.proves(product.depth, steps):
         schedule = Versioned((-1,), steps + 1, schedule, plain)
     if strides_down_rows(product, target):
@@ -34,9 +33,8 @@ def schedule_product(body: Body, tile: Tile, target: Target, choices: Choices) -
         if symbolic.fixed(rows) is None and structure.certain_size(rows) < tile.rows:
             schedule = Versioned(tuple(map(live.index, product.rows)), tile.rows, COLUMNWISE, schedule)
         if not isinstance(product.column.extent, int):
-            schedule = Versioned(
-                (len(live) - 1,), 2, General(across=True, rows=SHARING_ROWS if product.rows else 1), schedule
-            )
+            one_column = General(across=True, rows=SHARING_ROWS if product.rows else 1)
+            schedule = Versioned((len(live) - 1,), 2, one_column, schedule, drops_last=True)
     return schedule
 
 
