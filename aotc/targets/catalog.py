@@ -65,8 +65,9 @@ _X86_V4_VNNI = dataclasses.replace(
     description="x86-64 with AVX-512 and int8 dot products",
     cpu="x86_64_v4+avx512vnni+fast_dpwssd",  # Or else LLVM splits that instruction in two.
     features=(*_X86_V4.features, "avx512vnni"),
-    dot_products=("vpdpbusd", "vpdpbusd.reversed", "pmaddwd"),
+    dot_products=("vpdpbusd", "vpdpbusd.reversed", "pmaddwd", "vpdpwssd"),
     word_product="vpdpwssd",
+    costs=Costs(has_spare_units=True),
 )
 _X86_V3_VNNI = _extended(
     _X86_V3,

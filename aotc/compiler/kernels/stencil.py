@@ -22,7 +22,7 @@ from aotc.support.dtypes import BOOL
 
 
 def generate(kernel: KernelFunction, body: Body, result: Buffer, schedule: Stencil) -> None:
-    emitter, width = kernel.emitter, kernel.target.lanes(body.value.dtype)
+    emitter, width = kernel.emitter, kernel.target.lanes(body.value.dtype) * schedule.vectors
     *leading, last = body.indices
     factors = matched(schedule.unroll if len(schedule.unroll) == len(body.indices) else None, schedule)[:-1]
     members = symbolic.fresh_indices(factors)

@@ -63,7 +63,8 @@ def _pipeline(stages: Sequence[StageBody], target: Target) -> schedules.Pipeline
         if isinstance(schedule, schedules.Stencil):
             factors = dict(zip(structure.live_indices(stage.body), schedule.unroll, strict=True))
             pairs = zip(stage.body.indices, body.indices, strict=True)
-            schedule = schedules.Stencil(tuple(factors[whole] for whole, part in pairs if part.extent != 1))
+            unroll = tuple(factors[whole] for whole, part in pairs if part.extent != 1)
+            schedule = dataclasses.replace(schedule, unroll=unroll)
         scheduled.append(schedules.Stage(stage.axes, stage.rows, schedule))
     return schedules.Pipeline(tuple(scheduled))
 

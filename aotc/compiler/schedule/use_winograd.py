@@ -8,7 +8,7 @@
 
 `p` is a pixel, `t` a tile and `e` an element of a transformed tile.
 
-For 8-bit integers, on a CPU that multiplies 16-bit ones as fast, F(2,3) is exact: four times its filters are whole.
+For 8-bit integers the products are of 16-bit ones, and the result is exact.
 Filters that stay 16-bit floats in the bundle are transformed in each run, a panel at a time.
 """
 
@@ -27,6 +27,7 @@ from aotc.compiler.passes import rewriting
 from aotc.compiler.schedule import schedules, winograd
 from aotc.compiler.schedule.choices import DEFAULTS, Choices, key_of
 from aotc.compiler.schedule.narrow_products import byte_operand, choose_dot_product
+from aotc.compiler.schedule.winograd import Algorithm
 from aotc.compiler.structure import Contraction, Operand, estimate
 from aotc.ir import graph, operations, scalar
 from aotc.ir.algebra import symbolic
@@ -44,10 +45,8 @@ from aotc.targets.target import Target
 
 _LEAST_GAIN = 0.85
 """Winograd must be estimated below this share of the direct cost, since it costs memory and accuracy."""
-_INTEGER_SIZE, _INTEGER_SHIFT = 2, 2
-_MOST_INTEGER_CHANNELS = 2**31 // (winograd.TAPS**2 * 255 * 128 << _INTEGER_SHIFT)
 _FEWEST_INTEGER_TILES = 32
-"""With fewer, an int8 model would gain little for weights of 3.5 times the size."""
+"""With fewer, an int8 model would gain little for weights of 3.5 or 8 times the size."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +74,11 @@ class _Convolution:
         return evaluate_body(body, {self.weights.detail: constant_array(self.weights.detail)})
 
     @functools.cached_property
+    def largest_sum(self) -> int:
+        """Of bytes."""
+        return 255 * int(np.abs(self.filters, dtype=dtypes.I16).sum((0, 1, 2), dtypes.I64).max(initial=0))
+
+    @functools.cached_property
     def stored_type(self) -> DType:
         array = constant_array(self.weights.detail)
         assert array is not None
@@ -88,12 +92,14 @@ class _Convolution:
 def use_winograd(program: Program, target: Target, choices: Choices = DEFAULTS) -> None:
     for op in program.walk(operations.HAS_BODY):
         body = read_body(op)
-        if not body.state and (convolution := _as_convolution(body)) and (ranked := _ranked_sizes(convolution, target)):
-            sizes = {name: n for name, n in ranked.items() if not n or program.budget.has_room(_bytes(convolution, n))}
+        if not body.state and (convolution := _as_convolution(body)) and (ranked := _ranked(convolution, target)):
+            fitting = {
+                name: x for name, x in ranked.items() if not x or program.budget.has_room(_bytes(convolution, x))
+            }
             with rewriting.before(op):
-                if size := choices.pick(f"winograd {key_of(convolution.contraction)}", sizes):
-                    program.winograd_bytes += _added_bytes(convolution, size, target)
-                    program.replace(op, _rewritten(op, body, convolution, size))
+                if algorithm := choices.pick(f"winograd {key_of(convolution.contraction)}", fitting):
+                    program.winograd_bytes += _added_bytes(convolution, algorithm, target)
+                    program.replace(op, _rewritten(op, body, convolution, algorithm))
 
 
 def _as_convolution(body: Body) -> _Convolution | None:
@@ -112,10 +118,8 @@ def _as_convolution(body: Body) -> _Convolution | None:
     if contraction.reduction.dtype == dtypes.F32:
         is_plain = contraction.left is image.padded and contraction.right is weights.load
     else:
-        are_bytes = (
-            byte_operand(contraction.left) and byte_operand(contraction.right) and weights.load.dtype == dtypes.I8
-        )
-        is_plain = bool(are_bytes) and estimate(channel.extent) <= _MOST_INTEGER_CHANNELS
+        are_bytes = byte_operand(contraction.left) and byte_operand(contraction.right)
+        is_plain = bool(are_bytes) and weights.load.dtype == dtypes.I8
     shape = (spatial[0], spatial[1]), (taps[0], taps[1]), channel
     return _Convolution(contraction, image, *shape, weights.load) if is_plain else None
 
@@ -126,8 +130,8 @@ def _slides(image: Expr, row: Index, tap: Index) -> bool:
     return bool(dims) and all(not symbolic.varies(dim - row - tap) for dim in dims)
 
 
-def _ranked_sizes(convolution: _Convolution, target: Target) -> dict[str, int]:
-    """The sizes of output tile, best first. 0 stands for the direct convolution."""
+def _ranked(convolution: _Convolution, target: Target) -> dict[str, Algorithm | None]:
+    """Best first. None stands for the direct convolution."""
     contraction, lanes = convolution.contraction, target.lanes(dtypes.F32)
     channels, features = estimate(convolution.channel.extent), estimate(contraction.column.extent)
     channel_vectors, feature_vectors = -(-channels // lanes), -(-features // lanes)
@@ -143,38 +147,47 @@ def _ranked_sizes(convolution: _Convolution, target: Target) -> dict[str, int]:
         transforms = tiles(size) * transform * (channel_vectors + feature_vectors)
         return products * (channels * feature_vectors * each_weight + transforms)
 
-    sizes, speed = winograd.SIZES, DOT_PRODUCTS[target.reduced_products[0]].rate if target.is_reduced else 1
+    algorithms: Sequence[Algorithm] = winograd.FOR_FLOATS
+    speed = DOT_PRODUCTS[target.reduced_products[0]].rate if target.is_reduced else 1
+    transform = target.costs.winograd_transform
     if convolution.is_integer:
         words = [
             each.rate for each in map(DOT_PRODUCTS.__getitem__, target.dot_products) if each.right_type == dtypes.I16
         ]
         direct = choose_dot_product(contraction, target)
-        if not words or not direct or tiles(_INTEGER_SIZE) < _FEWEST_INTEGER_TILES:
+        if not words or not direct:
             return {}
-        sizes, speed = (_INTEGER_SIZE,), DOT_PRODUCTS[direct].rate / words[0]
-    costs = {size: cost(size, (size + winograd.TAPS - 1) ** 2, target.costs.winograd_transform) for size in sizes}
-    costs = {0: _LEAST_GAIN * cost(1, winograd.TAPS**2, 0) / speed, **costs}
-    return {f"F({size},3)" if size else "direct": size for size in sorted(costs, key=costs.__getitem__)}
+        algorithms = [
+            each
+            for each in winograd.FOR_BYTES
+            if tiles(each.size) >= _FEWEST_INTEGER_TILES and convolution.largest_sum < each.output_limit
+        ]
+        if not algorithms:
+            return {}
+        speed, transform = DOT_PRODUCTS[direct].rate / words[0], transform * words[0]
+    costs: dict[Algorithm | None, float] = {None: _LEAST_GAIN * cost(1, winograd.TAPS**2, 0) / speed}
+    costs |= {each: cost(each.size, each.span**2, transform) for each in algorithms}
+    return {f"F({each.size},3)" if each else "direct": each for each in sorted(costs, key=costs.__getitem__)}
 
 
-def _bytes(convolution: _Convolution, size: int) -> int:
+def _bytes(convolution: _Convolution, algorithm: Algorithm) -> int:
     """Of the transformed filters."""
     filters = estimate(convolution.channel.extent * convolution.contraction.column.extent)
-    return filters * (size + winograd.TAPS - 1) ** 2 * convolution.transformed_type.itemsize
+    return filters * algorithm.span**2 * convolution.transformed_type.itemsize
 
 
-def _added_bytes(convolution: _Convolution, size: int, target: Target) -> int:
+def _added_bytes(convolution: _Convolution, algorithm: Algorithm, target: Target) -> int:
     """To the bundle."""
     direct = reduced_type(target) if target.is_reduced and not convolution.is_integer else convolution.stored_type
     own = estimate(convolution.weights.detail.size) * direct.itemsize
-    return 0 if convolution.is_transformed_in_run else _bytes(convolution, size) - own
+    return 0 if convolution.is_transformed_in_run else _bytes(convolution, algorithm) - own
 
 
-def _rewritten(op: ir.OpView, body: Body, convolution: _Convolution, size: int) -> Tensor:
-    contraction, span = convolution.contraction, size + winograd.TAPS - 1
+def _rewritten(op: ir.OpView, body: Body, convolution: _Convolution, algorithm: Algorithm) -> Tensor:
+    contraction, size, span = convolution.contraction, algorithm.size, algorithm.span
     images, dtype = [row for row in contraction.rows if row not in convolution.spatial], contraction.reduction.dtype
-    inputs = _transformed_inputs(convolution, images, size)
-    filters = _transformed_filters(convolution, size)
+    inputs = _transformed_inputs(convolution, images, algorithm)
+    filters = _transformed_filters(convolution, algorithm)
 
     def product(*position: Dim) -> Expr:
         place, *tile, feature = position
@@ -187,10 +200,10 @@ def _rewritten(op: ir.OpView, body: Body, convolution: _Convolution, size: int) 
     products = graph.compute((*inputs.shape[:-1], contraction.column.extent), product)
     tile = (*images, *(index // size for index in convolution.spatial), contraction.column)
     grid = [[products[down * span + across, *tile] for across in range(span)] for down in range(span)]
-    outputs = _on_both_axes(winograd.transform_outputs, grid)
+    outputs = _on_both_axes(algorithm.transform_outputs, grid)
     down, across = (index % size for index in convolution.spatial)
     value = scalar.pick(down, [scalar.pick(across, row) for row in outputs])
-    value = value >> _INTEGER_SHIFT if convolution.is_integer else value
+    value = algorithm.unscaled(value) if convolution.is_integer else value
     result = rewriting.like(
         op, dataclasses.replace(body, value=scalar.replace(body.value, {contraction.reduction: value}))
     )
@@ -198,9 +211,9 @@ def _rewritten(op: ir.OpView, body: Body, convolution: _Convolution, size: int) 
     return schedules.assign(result, schedules.Stencil(unroll))
 
 
-def _transformed_inputs(convolution: _Convolution, images: Sequence[Index], size: int) -> Tensor:
+def _transformed_inputs(convolution: _Convolution, images: Sequence[Index], algorithm: Algorithm) -> Tensor:
     """As `[place in the tile, images..., tiles down, tiles across, channel]`."""
-    image, span = convolution.image, size + winograd.TAPS - 1
+    image, size, span = convolution.image, algorithm.size, algorithm.span
     tiles = symbolic.fresh_indices(symbolic.ceildiv(index.extent, size) for index in convolution.spatial)
 
     def pixel(*offsets: int) -> Expr:
@@ -215,19 +228,20 @@ def _transformed_inputs(convolution: _Convolution, images: Sequence[Index], size
         padded = scalar.branch(scalar.conjunction(list(guards)), load, image.fill if image.guards else 0)
         return padded.cast(convolution.transformed_type)
 
-    grid = _on_both_axes(winograd.transform_inputs, [[pixel(y, x) for x in range(span)] for y in range(span)])
+    grid = _on_both_axes(algorithm.transform_inputs, [[pixel(y, x) for x in range(span)] for y in range(span)])
     place = symbolic.fresh_index(span * span)
     transformed = Body.of_map(
         (place, *images, *tiles, convolution.channel), scalar.pick(place, [each for row in grid for each in row])
     )
     unroll = tuple(span * span if index is place else 1 for index in structure.live_indices(transformed))
-    return schedules.assign(graph.from_body(transformed), schedules.Stencil(unroll))
+    vectors = dtypes.F32.itemsize // convolution.transformed_type.itemsize
+    return schedules.assign(graph.from_body(transformed), schedules.Stencil(unroll, vectors))
 
 
-def _transformed_filters(convolution: _Convolution, size: int) -> Callable[[Dim, Dim, Dim], Expr]:
+def _transformed_filters(convolution: _Convolution, algorithm: Algorithm) -> Callable[[Dim, Dim, Dim], Expr]:
     """By place in the tile, channel and feature."""
-    matrix, filters = winograd.filter_matrix(size), convolution.filters
-    transform = np.kron(matrix, matrix) * 2 ** (_INTEGER_SHIFT * convolution.is_integer)
+    matrix, filters = algorithm.filter_matrix(), convolution.filters
+    transform = np.kron(matrix, matrix)
     taps = filters.reshape(winograd.TAPS**2, *filters.shape[2:])
     if convolution.is_transformed_in_run:
         factors, narrow = graph.constant(transform, dtypes.F32), graph.constant(taps, convolution.stored_type)

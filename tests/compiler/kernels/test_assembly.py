@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from aotc.compiler.schedule.choices import Choices
 from tests.support import loops
 from tests.support.block_weights import block_matrix
 from tests.support.onnx_models import normal, parse
@@ -36,10 +37,16 @@ MULTIPLIES = {
 @pytest.mark.parametrize("name", MULTIPLIES)
 def test_inner_loops_multiply_vectors_and_keep_their_totals_in_registers(name, layer):
     pattern = MULTIPLIES[name][layer.startswith("int8")]
-    found = loops.multiplying_loops(loops.assembly(loops.LAYERS[layer], name), pattern)
+    found = loops.multiplying_loops(loops.assembly(loops.LAYERS[layer], name, choices=Choices(winograd=False)), pattern)
     assert found, f"no inner loop has {pattern}"
     assert loops.count(found[0], pattern) >= 4, "the largest tile is too small to hide latency"
     assert not [line for loop in found for line in loop if re.search("Spill|Reload", line)]
+
+
+@pytest.mark.parametrize("name", ["x86_64-v3-vnni", "x86_64-v4-vnni"])
+def test_winograd_on_bytes_multiplies_pairs_of_words(name):
+    widest, *_ = loops.multiplying_loops(loops.assembly(loops.LAYERS["int8 convolution"], name), ".*vpdpwssd")
+    assert loops.count(widest, ".*vpdpwssd") >= 8 and not loops.count(widest, ".*(Spill|Reload)")
 
 
 @pytest.mark.parametrize("name", MULTIPLIES)

@@ -29,12 +29,22 @@ def add_convolution(sweep, x, weights, op_type="Conv", group=1, pad=1):
     return sweep.add(op_type, meaning, x, weights, group=group, **window)
 
 
-@pytest.mark.parametrize("tile", winograd.SIZES)
-def test_winograd_transforms(sweep, tile, monkeypatch):
-    monkeypatch.setattr(use_winograd, "_ranked_sizes", lambda *_: {"the only choice": tile})
-    channels, features = sweep.size() + 4, sweep.size() + 4
+@pytest.mark.parametrize("algorithm", winograd.FOR_FLOATS, ids=lambda each: each.size)
+def test_winograd_transforms(sweep, algorithm, monkeypatch):
+    monkeypatch.setattr(use_winograd, "_ranked", lambda *_: {"the only choice": algorithm})
+    channels, features, tile = sweep.size() + 4, sweep.size() + 4, algorithm.size
     x = channels_last(sweep, channels, [sweep.dim(tile, least=2), sweep.dim(tile, least=2)])
     add_convolution(sweep, x, sweep.values(features, channels, 3, 3) / 32)
+    sweep.check("stencil")
+
+
+@pytest.mark.parametrize("algorithm", winograd.FOR_BYTES, ids=lambda each: each.size)
+def test_winograd_transforms_of_bytes(sweep, algorithm, monkeypatch):
+    monkeypatch.setattr(use_winograd, "_ranked", lambda *_: {"the only choice": algorithm})
+    channels, features, tile = sweep.size(2 * sweep.lanes) + 4, sweep.size() + 4, algorithm.size
+    image = sweep.input(1, sweep.dim(tile, least=2), sweep.dim(tile, least=2), channels, dtype=U8)
+    x = sweep.add("Transpose", lambda x: x.transpose(0, 3, 1, 2), image, perm=[0, 3, 1, 2])
+    add_convolution(sweep, x, sweep.values(features, channels, 3, 3, dtype=I8), "ConvInteger")
     sweep.check("stencil")
 
 

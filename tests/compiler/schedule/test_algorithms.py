@@ -81,17 +81,30 @@ def test_no_stage_runs_in_the_padding_of_an_outer_axis(more_images, staged):
     assert_right(graph, **weights)
 
 
-@pytest.mark.parametrize(("dtype", "channels"), [(np.uint8, 1820), (np.int8, 33)])
-def test_winograd_on_integers_is_exact(dtype, channels):
+# 255 * 128 * 9 times 114 channels is just below the limit of F(4,3), and times 1,827 just below that of F(2,3).
+@pytest.mark.parametrize(
+    ("target", "dtype", "channels", "side", "growth"),
+    [
+        ("x86_64-v2", np.int8, 33, 13, 3.5),
+        ("x86_64-v2", np.uint8, 1827, 13, 3.5),
+        ("x86_64-v2", np.uint8, 1828, 13, 1),
+        ("x86_64-v2", np.int8, 114, 26, 8),
+        ("x86_64-v2", np.uint8, 115, 26, 3.5),
+        *((name, np.uint8, 114, 26, 8) for name in integers.native_targets() if name.startswith("x86_64")),
+    ],
+)
+def test_winograd_on_integers_is_exact_and_only_where_it_can_be(target, dtype, channels, side, growth):
     rng, model, limits = np.random.default_rng(0), Model(), np.iinfo(dtype)
-    x, w = integers.extremes(rng, dtype, 1, channels, 13, 15), integers.extremes(rng, np.int8, 40, channels, 3, 3)
+    x = integers.extremes(rng, dtype, 1, channels, side, side + 2)
+    w = integers.extremes(rng, np.int8, 128, channels, 3, 3)
     x[..., :5, :5], w[0], w[1] = limits.max, -128, 127
+    # The signs that make a transformed input largest.
+    x[..., 7:13, 7:13] = np.where(np.outer(*[[1, 0, -1, 0, 1, 0]] * 2) > 0, limits.max, limits.min)
     sums = model.node("ConvInteger", model.input(x), w, dtype(3), pads=[1] * 4)
-    want = integers.convolved(x, w, 3, 1, (1, 1), (1, 1), (1, 1)).astype(np.int32)
-    model.expect(sums, want)
-    bundle = aotc.compile(model.proto, "x86_64-v2")
-    assert bundle.data.nbytes > 3.5 * w.nbytes
-    assert_same(run_on("x86_64-v2", bundle, model.inputs), model.expected)
+    model.expect(sums, integers.convolved(x, w, 3, 1, (1, 1), (1, 1), (1, 1)).astype(np.int32))
+    bundle = aotc.compile(model.proto, target)
+    assert growth < bundle.data.nbytes / w.nbytes < growth + 1.5
+    assert_same(run_on(target, bundle, model.inputs), model.expected)
 
 
 def test_a_large_window_is_separated():
