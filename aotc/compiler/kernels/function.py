@@ -125,21 +125,15 @@ class KernelFunction:
         grain = max(1, int(self.coarseness * _ITEM_CYCLES / max(cycles * min(length, structure.estimate(last)), 1)))
         self.items = symbolic.ceildiv(count, grain)
 
+        def piece(number: Dim) -> None:
+            places = indexing.delinearize(number, counts)
+            *position, part = (self.emitter.name(*each) for each in zip(places, counts, strict=True))
+            run(tuple(position), (part * length, symbolic.minimum((part + 1) * length, last)))
+
         begin, end = symbolic.fresh_indices([self.items + 1] * 2)
         self.emitter.bind(begin, self._begin)
         self.emitter.bind(end, self._end)
-        first, stop, parts = begin * grain, symbolic.minimum(end * grain, count), symbolic.maximum(counts[-1], 1)
-
-        def line(number: Dim) -> None:
-            """The parts of one position that this call is given are one span."""
-            places = indexing.delinearize(number, leading)
-            position = tuple(self.emitter.name(*each) for each in zip(places, leading, strict=True))
-            start = self.emitter.name(symbolic.maximum(first - number * parts, 0), parts) * length
-            run(
-                position, (0, last) if parts == 1 else (start, symbolic.minimum((stop - number * parts) * length, last))
-            )
-
-        self.emitter.each(symbolic.product(leading), line, span=(first // parts, symbolic.ceildiv(stop, parts)))
+        self.emitter.each(count, piece, span=(begin * grain, symbolic.minimum(end * grain, count)))
 
     def share_points(self, shape: Sequence[Dim], cycles: float, run: Callable[[Shape], None]) -> None:
         """As `share`, with `run` given each point."""

@@ -115,3 +115,11 @@ def test_the_whole_tiles_of_a_product_of_free_sizes_spill_nothing(name):
     whole = [loop for loop in found if loops.count(loop, "vfmadd|fmla") == loops.count(found[0], "vfmadd|fmla")]
     assert whole
     assert not [line for loop in whole for line in loop if "Spill" in line]
+
+
+@pytest.mark.parametrize("name", ["x86_64-v3", "x86_64-v4", "aarch64"])
+@pytest.mark.parametrize("node", ["Tile (x, repeats)", "Resize (x, , scales)"])
+def test_a_row_of_a_free_size_is_found_outside_its_loop(node, name):
+    weights = {"repeats": np.array([1, 1, 4, 4]), "scales": np.float32([1, 1, 2, 2])}
+    found = loops.inner_loops(loops.assembly(parse(f"g (float[1,64,h,w] x) => (y) {{ y = {node} }}", weights), name))
+    assert found and not [line for loop in found for line in loop if re.match("[ius]?div", line)]
