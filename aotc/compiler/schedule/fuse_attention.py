@@ -10,9 +10,12 @@
 
 import dataclasses
 
+import numpy as np
+
 from aotc.compiler import structure
 from aotc.compiler.attention import as_attention, is_term_of, shifted_score
 from aotc.compiler.passes import rewriting
+from aotc.compiler.passes.fusion.tables import is_table
 from aotc.compiler.schedule import schedules
 from aotc.compiler.schedule.attention_tiles import schedule_attention
 from aotc.compiler.structure import Operand
@@ -70,11 +73,26 @@ def _fused(op: ir.OpView) -> tuple[Body, ir.OpView, ir.OpView] | None:
     if scores is None:
         return None
     weights = rewriting.inline(Body.of_map((), contraction.left), contraction.left.detail, rows)
-    mean = _weighted_mean(rewriting.inline(weights, tensors[0], read_body(scores)).value, contraction)
+    mean = _weighted_mean(rewriting.inline(weights, tensors[0], _shortened(read_body(scores))).value, contraction)
     if mean is None:
         return None
     fused = dataclasses.replace(body, value=scalar.replace(body.value, {contraction.reduction: mean}))
     return (fused, scores, softmax) if as_attention(fused) else None
+
+
+def _shortened(scores: Body) -> Body:
+    """Without a mask that is all zeros, as exporters leave one, and with the scale on the queries, which are fewer."""
+
+    def rule(node: Expr) -> Expr | None:
+        if node.op == "add" and is_table(node.args[1]) and not np.any(constant_array(node.args[1].detail)):
+            return node.args[0]
+        is_scaled = node.op == "mul" and node.args[1].op == "constant" and 0 < abs(float(node.args[1].value)) <= 1
+        if not is_scaled or node.args[0].op != "reduce" or (pair := structure.factors(node.args[0])) is None:
+            return None
+        query, key = sorted(pair, key=lambda each: scores.indices[-1] in each.free)
+        return scalar.reduce_over("add", node.args[0].indices, query * node.args[1] * key)
+
+    return dataclasses.replace(scores, value=scalar.rewrite(scores.value, rule))
 
 
 def _with_masks_transposed(body: Body) -> Body:

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import aotc
+from aotc.compiler.attention import as_attention
+from aotc.compiler.kernels import attention
 from aotc.compiler.passes.simplify.merge_products import merge_products
 from aotc.compiler.schedule import schedules
 from aotc.compiler.schedule.form_pipelines import form_pipelines
@@ -16,6 +18,7 @@ from tests.support.emulation import run_on
 from tests.support.onnx_models import assert_same, normal
 from tests.support.passes import around, assert_right, change
 from tests.support.quantized_models import Model
+from tests.support.sweeps import schedules_used
 
 
 def scheduled(summary, kind):
@@ -52,6 +55,23 @@ def test_attention_stores_its_scores_only_if_they_are_wanted(outputs, fused):
     assert scheduled(after, schedules.OnlineSoftmax) == fused
     assert [(2, 40, 48) in each.shapes for each in (before, after)] == [True, not fused]
     assert_right(graph)
+
+
+@pytest.mark.parametrize(("hidden", "scale"), [(0, 0.25), (-30, 0.25), (0, 1.5)])
+def test_attention_drops_a_mask_of_zeros_and_scales_its_queries(hidden, scale, monkeypatch):
+    graph = """(float[2,40,16] q, float[2,16,48] k, float[2,48,16] v) => (y) {
+        s = MatMul (q, k)  t = Mul (s, scale)  m = Add (t, mask)  p = Softmax (m)  y = MatMul (p, v) }"""
+    weights = {"scale": float(scale), "mask": np.zeros((40, 48), np.float32)}
+    weights["mask"][-1, -1] = hidden
+    seen = []
+    monkeypatch.setattr(attention, "as_attention", lambda body: seen.append(as_attention(body)) or seen[-1])
+    with schedules_used():
+        assert_right(graph, **weights)
+    (found,) = seen
+    assert [node.op for node in (found.score, found.queries)] == [
+        "add" if hidden else "reduce" if scale < 1 else "mul",
+        "mul" if scale < 1 else "load",
+    ]
 
 
 @pytest.mark.parametrize(("channels", "is_unrolled"), [(1, True), (32, False)])
