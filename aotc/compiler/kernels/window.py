@@ -3,8 +3,10 @@
 The tile runs along the next-to-last index. Tiles whose windows lie wholly inside the input test nothing along it.
 """
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from aotc.compiler import structure
 from aotc.compiler.kernels import general
@@ -24,13 +26,20 @@ _MOST_UNROLLED_TAPS = 11
 """The widest filter in common use."""
 
 
+class _Tile(NamedTuple):
+    start: Dim
+    windows: int
+    guards: Sequence[Expr]
+    """Those that may fail in it."""
+
+
 def generate(kernel: KernelFunction, body: Body, result: Buffer, schedule: Windowed) -> None:
     _Generator(kernel, body, result, schedule).generate()
 
 
 class _Generator:
     def __init__(self, kernel: KernelFunction, body: Body, result: Buffer, schedule: Windowed) -> None:
-        reduction, self._most_windows = matched(structure.window_reduction(body), schedule), schedule.windows
+        reduction, self._schedule = matched(structure.window_reduction(body), schedule), schedule
         self._kernel, self._emitter, self._body, self._result = kernel, kernel.emitter, body, result
         self._reduction: Expr = reduction
         self._guards, self._term, self._outside = structure.split_guard(reduction)
@@ -39,7 +48,38 @@ class _Generator:
 
     def generate(self) -> None:
         cycles = structure.work(self._body) / structure.points(self._outer) / self._width / 2
-        self._kernel.share_points([index.extent for index in self._outer], cycles, self._row)
+        extents, band, channels = [index.extent for index in self._outer], self._schedule.band, self._schedule.channels
+        if not channels:
+            self._kernel.share_points(extents, cycles, self._row)
+            return
+        blocks = symbolic.ceildiv(self._channel.extent, channels)
+        shape = (*extents[:-1], symbolic.ceildiv(extents[-1], band), blocks)
+        self._kernel.share_points(shape, cycles * band / structure.estimate(blocks), self._band)
+
+    def _row(self, position: Shape) -> None:
+        fixed = dict(zip(self._outer, position, strict=True))
+        self._tiles(lambda tile: self._across_channels(tile, fixed))
+
+    def _band(self, position: Shape) -> None:
+        *outer, band, block = position
+        height, rows, vectors = self._outer[-1].extent, self._schedule.band, self._schedule.channels // self._width
+
+        def down_band(tile: _Tile) -> None:
+            def row(at: Dim) -> None:
+                fixed = dict(zip(self._outer, (*outer, at), strict=True))
+                self._across_channels(tile, fixed, (block * vectors, (block + 1) * vectors))
+
+            self._emitter.each(height, row, (band * rows, symbolic.minimum((band + 1) * rows, height)))
+
+        self._tiles(down_band)
+
+    def _across_channels(self, tile: _Tile, fixed: Point, vectors: tuple[Dim, Dim] | None = None) -> None:
+        def run(channels: Dim) -> None:
+            points = [{**fixed, self._along: tile.start + n, self._channel: channels} for n in range(tile.windows)]
+            sums = functools.partial(self._sum, points, tile.guards)
+            emit_tile(self._emitter, self._body, self._result, self._reduction, points, sums)
+
+        general.for_vectors(self._emitter, self._channel.extent, self._width, run, vectors)
 
     def _interior(self) -> tuple[Dim, Dim, list[Expr]]:
         """The span of windows in which some guards certainly hold, and the other guards."""
@@ -59,33 +99,25 @@ class _Generator:
             high = symbolic.minimum(high, (extent - 1 - reach) // step + 1)
         return low, high, others
 
-    def _row(self, position: Shape) -> None:
+    def _tiles(self, run: Callable[[_Tile], None]) -> None:
+        """Along a row."""
         emitter, extent = self._emitter, self._along.extent
-        fixed = dict(zip(self._outer, position, strict=True))
         low, high, inner_guards = self._interior()
         is_static = isinstance(extent, int) and isinstance(low, int) and isinstance(high, int)
         count = structure.estimate(extent)
-        size = -(-count // -(-count // self._most_windows))
-
-        def tile(start: Dim, windows: int, guards: Sequence[Expr]) -> None:
-            def run(channels: Dim) -> None:
-                points = [{**fixed, self._along: start + n, self._channel: channels} for n in range(windows)]
-                reduction = self._reduction
-                emit_tile(emitter, self._body, self._result, reduction, points, lambda t: self._sum(points, guards, t))
-
-            general.for_vectors(emitter, self._channel.extent, self._width, run)
+        size = -(-count // -(-count // self._schedule.windows))
 
         def border(start: Dim, stop: Dim) -> None:
             if isinstance(start, int) and isinstance(stop, int) and stop - start <= 2 * size:
                 for first in range(start, stop, size):
-                    tile(first, min(size, stop - first), self._guards)
+                    run(_Tile(first, min(size, stop - first), self._guards))
             else:
-                emitter.each(extent, lambda at: tile(at, 1, self._guards), span=(start, stop))
+                emitter.each(extent, lambda at: run(_Tile(at, 1, self._guards)), span=(start, stop))
 
         first = symbolic.minimum(symbolic.ceildiv(low, size) * size if is_static else low, extent)
         tiles = symbolic.maximum(high - first, 0) // size
         border(0, first)
-        emitter.each(tiles, lambda number: tile(first + number * size, size, inner_guards))
+        emitter.each(tiles, lambda number: run(_Tile(first + number * size, size, inner_guards)))
         border(first + tiles * size, extent)
 
     def _sum(self, points: Sequence[Point], guards: Sequence[Expr], initial: Values) -> Values:

@@ -9,6 +9,7 @@ from aotc.compiler.interior import find_interior
 from aotc.compiler.schedule import schedules
 from aotc.compiler.schedule.filters import as_filter, choose_dotted_depthwise
 from aotc.compiler.schedule.schedules import Schedule
+from aotc.compiler.schedule.windows import choose_windows
 from aotc.ir import dialects, operations, scalar
 from aotc.ir.algebra import indexing, symbolic
 from aotc.ir.algebra.symbolic import Dim
@@ -27,13 +28,9 @@ SHARING_ROWS = 8
 _FAR_BYTES = 1024
 _MOST_COPIED_COST = 40
 """A transposing kernel holds its body once for each lane, and a peeled one for each border."""
-_MOST_WINDOWS = 8
-"""Enough sums to hide the latency of a multiply-add."""
-_SHORTEST_LOAD, _LONGEST_VECTOR = 8, 64
+_LONGEST_VECTOR = 64
 """In bytes."""
 _MOVES = ("load", "constant", "branch", "select", "bitcast")
-_OPERAND_REGISTERS = 6
-"""For a row of weights, and the inputs that neighbouring windows share."""
 _WITHOUT_BODY: dict[type, Schedule] = {
     dialects.Scan: schedules.Scanning(),
     dialects.Sort: schedules.Sorting(),
@@ -75,7 +72,7 @@ def choose_loops(body: Body, target: Target) -> Schedule:
     if not target.is_bare_metal and width > 1 and _runs_down_long_rows(merged):
         return COLUMNWISE
     if (window := structure.window_reduction(body)) is not None:
-        return _windowed(window, target)
+        return choose_windows(body, window, target)
     if (reduction := structure.main_reduction(merged)) is not None:
         if structure.runs_along_memory(reduction, merged.indices[-1]):
             return schedules.General(
@@ -121,13 +118,6 @@ def _reads_in_order(body: Body) -> bool:
         and all(indexing.stride_of(x, last) in (0, 1) for x in offsets)
         for last in body.indices[-1:]
     )
-
-
-def _windowed(window: Expr, target: Target) -> Schedule:
-    """Bytes for one vector of totals may be too few to fill a load, or the instruction that widens them."""
-    totals, lanes = target.registers(window.dtype) - _OPERAND_REGISTERS, target.lanes(window.dtype)
-    is_short = 1 < lanes < _SHORTEST_LOAD and structure.element_bytes(window) == 1
-    return schedules.Windowed(min(_MOST_WINDOWS, totals), 2 if is_short and totals >= 2 * _MOST_WINDOWS else 1)
 
 
 def is_far(stride: Dim | None, load: Expr) -> bool:

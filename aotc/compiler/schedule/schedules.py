@@ -98,10 +98,15 @@ class Rowwise(Schedule, kind="rowwise"):
 
 @dataclass(frozen=True)
 class Windowed(Schedule, kind="window"):
-    """At most this many neighbouring `windows` share their loads. Each is so many `vectors` wide."""
+    """At most this many neighbouring `windows` share their loads. Each is so many `vectors` wide.
+
+    Unless `channels` is zero, a tile runs down a `band` of rows with so many, whose inputs then stay in the cache.
+    """
 
     windows: int
     vectors: int = 1
+    band: int = 1
+    channels: int = 0
 
 
 @dataclass(frozen=True)

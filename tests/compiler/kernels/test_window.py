@@ -1,10 +1,13 @@
 """Depthwise convolution and pooling against NumPy."""
 
+import dataclasses
 import functools
 
 import numpy as np
 
-from tests.support.sweeps import convolve, random_window, windows
+from aotc.compiler.schedule.schedules import Windowed
+from aotc.targets.catalog import TARGETS
+from tests.support.sweeps import convolve, random_window, schedules_used, windows
 
 
 def channels_last(sweep, channels, sizes):
@@ -38,6 +41,23 @@ def test_pooling(sweep):
         for x in (channels_last(sweep, sweep.dim(), sizes), sweep.input(1, 3, *sizes)):
             sweep.add(op_type, functools.partial(meaning, **window), x, **window)
     sweep.check("window")
+
+
+def test_bands_of_rows(sweep, monkeypatch):
+    """The small cache holds no whole row, and only some of the channels."""
+    monkeypatch.setitem(TARGETS, sweep.target.name, dataclasses.replace(sweep.target, l1_bytes=4 << 10))
+    for strides, taps in [([1, 1], [3, 3]), ([2, 2], [3, 3]), ([1, 2], [5, 2])]:
+        window = {"kernel_shape": taps, "strides": strides, "dilations": [1, 1], "pads": [1] * 4}
+        channels = 32 + sweep.size()
+        x = channels_last(sweep, channels, [sweep.dim(8, least=13), sweep.dim(8, least=17)])
+        meaning = functools.partial(convolve, group=channels, **window)
+        y = sweep.add("Conv", meaning, x, sweep.values(channels, 1, *taps), group=channels, **window)
+        for each in (y, sweep.add("MaxPool", functools.partial(largest, **window), x, **window)):
+            sweep.add("Transpose", lambda x: x.transpose(0, 2, 3, 1), each, perm=[0, 2, 3, 1])
+    with schedules_used() as used:
+        sweep.check()
+    has_bands = any(isinstance(each, Windowed) and each.band > 1 for each in used)
+    assert has_bands == (not sweep.target.is_bare_metal)
 
 
 def test_large_windows_on_planes(sweep):
