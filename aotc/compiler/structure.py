@@ -191,6 +191,19 @@ def as_operand(factor: Expr) -> Operand | None:
     return operand if operand.load.op == "load" else None
 
 
+def residuals(body: Body, contraction: Contraction) -> list[Expr]:
+    """The loads of a product's epilogue that have an element for each result, row by row."""
+    summed = set(scalar.walk(contraction.reduction))
+    loads = (each for each in scalar.find("load", body.value) if each not in summed)
+    return [
+        load
+        for load in loads
+        if not load.free.isdisjoint(contraction.rows)
+        and not any(map(symbolic.is_opaque, load.dims))
+        and Operand(load, load).stride(contraction.column) == 1
+    ]
+
+
 def is_long_run(*indices: Index) -> bool:
     length = symbolic.product(index.extent for index in indices)
     return isinstance(length, int) and length >= _SHORTEST_RUN

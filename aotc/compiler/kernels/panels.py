@@ -8,10 +8,10 @@ import abc
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from aotc.compiler.kernels.deferred import Pauses
 from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
 from aotc.compiler.kernels.function import KernelFunction
 from aotc.compiler.kernels.memory import Buffer
+from aotc.compiler.kernels.pauses import Pauses
 from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import Point, emit_tile, vectors_from
 from aotc.compiler.schedule.schedules import Tile
@@ -51,6 +51,10 @@ class Panels(abc.ABC):
 
     def _row_at(self, row: Dim) -> Dim:
         return row
+
+    def _pauses(self, fixed: Point, first_row: Dim, vectors: Sequence[Dim]) -> Pauses | None:
+        """What the sum of a whole tile does besides."""
+        return None
 
     def generate(self) -> None:
         contraction, tile = self._contraction, self._tile
@@ -113,7 +117,8 @@ class Panels(abc.ABC):
         height = self._tile.rows
 
         def run(number: Dim) -> None:
-            self._one_tile(self._points(fixed, number * height, height, vectors), Turn(number - first_tile))
+            turn = Turn(number - first_tile, self._pauses(fixed, number * height, vectors))
+            self._one_tile(self._points(fixed, number * height, height, vectors), turn)
 
         self._emitter.each(self._row.extent // height, run, tiles)
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from aotc.compiler import structure
 from aotc.compiler.kernels import general, instructions
 from aotc.compiler.kernels.assembly import unrelated
-from aotc.compiler.kernels.deferred import Pauses, Waiting
 from aotc.compiler.kernels.function import KernelFunction
 from aotc.compiler.kernels.integers import first_lane, new_lane
 from aotc.compiler.kernels.long_sums import LONGEST_PRODUCT, Step, reduction_loops
-from aotc.compiler.kernels.memory import Buffer
+from aotc.compiler.kernels.memory import LINE_BYTES, Buffer
 from aotc.compiler.kernels.panels import Panels, Turn
+from aotc.compiler.kernels.pauses import Pauses, Waiting
 from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import Point, emit_epilogue, starting_totals
 from aotc.compiler.schedule.schedules import Tiled
@@ -36,6 +36,7 @@ class TileSums(Panels):
         self._run = structure.padded_run(contraction)
         self._skips_padding = schedule.skips_padding
         self._padding = self._fill_padding() if self._run else None
+        self._residuals = structure.residuals(body, contraction) if schedule.fetches_residuals else []
         self._deferred_rows, tile = schedule.deferred_rows, schedule.tile
         totals = tile.rows * -(-tile.columns // self._width) * self._width if schedule.deferred_rows else 0
         self._waiting = kernel.scratch(contraction.reduction.dtype, totals)
@@ -59,10 +60,25 @@ class TileSums(Panels):
         return padding
 
     def _whole_tiles(self, fixed: Point, vectors: Sequence[Dim], tiles: tuple[Dim, Dim], first_tile: Dim) -> None:
-        emitter, height, rows = self._emitter, self._tile.rows, self._deferred_rows
-        if not rows:
+        if self._deferred_rows:
+            self._deferring_tiles(fixed, vectors, tiles, first_tile)
+        else:
             super()._whole_tiles(fixed, vectors, tiles, first_tile)
-            return
+
+    def _pauses(self, fixed: Point, first_row: Dim, vectors: Sequence[Dim]) -> Pauses | None:
+        """A burst of requests for a whole tile's residuals would mostly be dropped."""
+
+        def fetch(row: Dim) -> None:
+            corner = {**fixed, self._row: first_row + row, self._contraction.column: first_lane(vectors[0])}
+            for load in self._residuals:
+                start = symbolic.substitute(load.dims[0], corner)
+                for line in range(0, len(vectors) * self._width, LINE_BYTES // load.dtype.itemsize):
+                    self._emitter.access(load.detail, start + line, None).prefetch()
+
+        return Pauses(self._tile.rows, fetch) if self._residuals else None
+
+    def _deferring_tiles(self, fixed: Point, vectors: Sequence[Dim], tiles: tuple[Dim, Dim], first_tile: Dim) -> None:
+        emitter, height, rows = self._emitter, self._tile.rows, self._deferred_rows
         waiting, reduction = Waiting(emitter, self._waiting, vectors), self._contraction.reduction
         count = self._row.extent // height
 

@@ -5,8 +5,9 @@ import dataclasses
 from aotc.compiler import structure
 from aotc.compiler.schedule.choices import Choices, key_of
 from aotc.compiler.schedule.loops import COLUMNWISE, SHARING_ROWS, is_far
+from aotc.compiler.schedule.pauses import with_pauses
 from aotc.compiler.schedule.schedules import General, Schedule, Tile, Tiled, Versioned
-from aotc.compiler.schedule.tiles import choose_blocking, choose_deferred_rows
+from aotc.compiler.schedule.tiles import choose_blocking
 from aotc.compiler.structure import Contraction
 from aotc.ir.algebra import symbolic
 from aotc.ir.body import Body
@@ -25,7 +26,7 @@ def schedule_product(body: Body, tile: Tile, target: Target, choices: Choices) -
     if steps and not structure.is_blend(product.right):
         steps = choices.pick(f"unpack {key_of(product)}", {"panels": steps, "in registers": 0})
     tiled = _with_chosen_block(choose_blocking(product, tile, target, unpacks=steps), product, target, choices)
-    schedule: Schedule = dataclasses.replace(tiled, deferred_rows=choose_deferred_rows(body, product, tile, target))
+    schedule: Schedule = with_pauses(tiled, body, product, target)
     if steps and not symbolic.proves(product.depth, steps):
         schedule = Versioned((-1,), steps + 1, schedule, plain)
     if strides_down_rows(product, target):

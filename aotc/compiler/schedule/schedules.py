@@ -166,6 +166,8 @@ class Tiled(Schedule, kind="contraction"):
     """Whether a tile leaves out the taps at which all its rows read zeros."""
     deferred_rows: int = 0
     """Unless zero, a tile's epilogue runs during the next tile's sum, so many rows at a time."""
+    fetches_residuals: bool = False
+    """Whether a tile's sum fetches what its epilogue will read, a row at a time."""
 
 
 @dataclass(frozen=True)

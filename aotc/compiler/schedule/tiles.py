@@ -1,7 +1,6 @@
 """Chooses the register tile and the cache blocks of a contraction, from a cost model on the target's record."""
 
 import dataclasses
-import math
 
 from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
 from aotc.compiler.kernels.saturating_packs import VECTORS_IN_A_PACK
@@ -41,10 +40,6 @@ _WORK_WORTH_A_CHOICE = 24
 """In multiply-adds for each row and tap."""
 _ZEROS_WORTH_SKIPPING = 0.04
 """About half of them fill a whole tile, and the test costs about 1%."""
-_DEEPEST_DEFERRING = 1024
-"""Beside a longer sum, an epilogue is too short to matter."""
-_STEPS_BETWEEN_PAUSES, _LONG_EPILOGUE = 4, 16
-"""With fewer steps, hiding a shorter epilogue gains less than its totals' trip through memory costs."""
 
 
 def choose_blocking(contraction: Contraction, tile: Tile, target: Target, *, unpacks: int = 0) -> Tiled:
@@ -59,21 +54,6 @@ def choose_blocking(contraction: Contraction, tile: Tile, target: Target, *, unp
     ahead = target.prefetch_distance if may_be_one_tile and not is_right_cached else 0
     skips = bool(run) and not target.is_bare_metal and _share_of_zeros(contraction) >= _ZEROS_WORTH_SKIPPING
     return Tiled(tile, max(1, budget // (row_bytes * tile.rows)), not is_right_cached, ahead, unpacks, skips)
-
-
-def choose_deferred_rows(body: Body, contraction: Contraction, tile: Tile, target: Target) -> int:
-    """The rows that make up whole packs, for a sum of integers that is long enough to pause for each. Zero if none."""
-    dot, (*steps, _) = DOT_PRODUCTS.get(tile.dot_product), contraction.reduction.indices
-    if not target.costs.has_spare_units or dot is None or dot.total_type != I32 or dot.cost > 1 or not steps:
-        return 0
-    if padded_run(contraction) or not symbolic.proves(contraction.depth, _DEEPEST_DEFERRING):
-        return 0
-    rows = VECTORS_IN_A_PACK // math.gcd(VECTORS_IN_A_PACK, -(-tile.columns // target.lanes(I32)))
-    pauses, rest = divmod(tile.rows, rows)
-    epilogue = scalar.cost(body.value) - scalar.cost(contraction.reduction)
-    fewest_steps = pauses * (_STEPS_BETWEEN_PAUSES if epilogue < _LONG_EPILOGUE else 1)
-    has_steps = isinstance(steps[0].extent, int) and steps[0].extent >= fewest_steps
-    return rows if epilogue and not rest and pauses > 1 and has_steps else 0
 
 
 def _share_of_zeros(contraction: Contraction) -> float:

@@ -1,14 +1,16 @@
-"""Epilogues that run during the next tile's sum give what they give in their own place."""
+"""Sums that pause, for the last tile's epilogue or to fetch for their own, give what plain ones do."""
+
+import dataclasses
 
 import numpy as np
 import pytest
 
-from aotc.compiler.schedule import product_versions
+from aotc.compiler.schedule import pauses
 from aotc.compiler.schedule.schedules import Tiled
 from aotc.support.dtypes import I8, I32, U8
 from aotc.targets.catalog import TARGETS
 from tests.support import integers, loops
-from tests.support.onnx_models import parse
+from tests.support.onnx_models import normal, parse
 from tests.support.sweeps import Sweep, schedules_used
 
 DEFERRING = [name for name in integers.native_targets() if TARGETS[name].costs.has_spare_units]
@@ -33,7 +35,7 @@ def add_products(sweep, is_free):
 def test_deferred_epilogues(name, is_free, monkeypatch):
     target = TARGETS[name]
     if name not in DEFERRING:  # No emulator has the targets that defer, so one that can run anywhere is made to.
-        monkeypatch.setattr(product_versions, "choose_deferred_rows", lambda *_: 1)
+        monkeypatch.setattr(pauses, "_deferred_rows", lambda *_: 1)
     sweep = Sweep(target, 0, is_free=is_free)
     add_products(sweep, is_free)
     with schedules_used() as used:
@@ -58,3 +60,23 @@ def test_only_an_epilogue_that_can_hide_is_deferred(target, depth, epilogue, is_
         text = loops.assembly(parse(graph, {"w": integers.extremes(np.random.default_rng(0), I8, depth, 64)}), target)
     assert [each.deferred_rows > 0 for each in used if isinstance(each, Tiled)] == [is_deferred]
     assert not is_deferred or not loops.count(loops.instructions(text), r"v.*Spill")
+
+
+def test_residuals_are_fetched_during_the_sum(target, monkeypatch):
+    monkeypatch.setitem(TARGETS, target.name, dataclasses.replace(target, l2_bytes=1 << 10))
+    sweep = Sweep(target, 0, is_free=False)
+    rows, depth, columns = 29, 131, 2 * sweep.lanes + 21
+    sums = sweep.add("MatMul", np.matmul, sweep.input(rows, depth), sweep.values(depth, columns))
+    sweep.add("Add", np.add, sums, sweep.input(rows, columns))
+    with schedules_used() as used:
+        sweep.check()
+    assert any(isinstance(each, Tiled) and each.fetches_residuals for each in used) != sweep.target.is_bare_metal
+
+
+@pytest.mark.parametrize(("name", "pattern"), [("x86_64-v3", "vfmadd"), ("x86_64-v4", "vfmadd"), ("aarch64", "fmla")])
+def test_fetching_costs_the_sum_no_register(name, pattern):
+    graph = "g (float[600,384] x, float[600,384] r) => (y) { sums = MatMul (x, w)  y = Add (sums, r) }"
+    with schedules_used() as used:
+        text = loops.assembly(parse(graph, {"w": normal(384, 384)}), name)
+    assert [each.fetches_residuals for each in used] == [True]
+    assert not loops.count(loops.multiplying_loops(text, pattern)[0], ".*(Spill|Reload)")

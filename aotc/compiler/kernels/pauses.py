@@ -1,4 +1,4 @@
-"""Runs each tile's epilogue during the sum of the next tile, a few rows at a time.
+"""Other work within a tile's sum, such as the epilogue of the tile before, a few rows at a time.
 
 A sum keeps only the multipliers busy, and an epilogue mostly the other vector units. A whole tile's epilogue is too
 long for the core to look past, so in program order the two would take turns. The totals wait in scratch memory.
