@@ -36,7 +36,7 @@ def from_nodes(nodes, inputs, weights=None, opset=21, shapes=None):
 
 
 def normal(*shape, dtype=np.float32, seed=0, scale=1.0):
-    return (np.random.default_rng([seed, *shape]).standard_normal(shape) * scale).astype(dtype)
+    return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape) * scale, dtype)
 
 
 def fold(model, inputs=None):

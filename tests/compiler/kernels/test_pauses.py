@@ -70,7 +70,8 @@ def test_residuals_are_fetched_during_the_sum(target, monkeypatch):
     sweep.add("Add", np.add, sums, sweep.input(rows, columns))
     with schedules_used() as used:
         sweep.check()
-    assert any(isinstance(each, Tiled) and each.fetches_residuals for each in used) != sweep.target.is_bare_metal
+    fetches = any(isinstance(each, Tiled) and each.fetches_residuals for each in used)
+    assert fetches == (target.prefetch_distance > 0)
 
 
 @pytest.mark.parametrize(("name", "pattern"), [("x86_64-v3", "vfmadd"), ("x86_64-v4", "vfmadd"), ("aarch64", "fmla")])
