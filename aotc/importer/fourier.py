@@ -31,7 +31,8 @@ def transform(x: Tensor, length: Dim, *, inverse: bool, onesided: bool) -> Tenso
         value = x.padded([row, symbolic.minimum(place, length - place), column, part]).cast(dtype)
         return scalar.select(scalar.within(2 * place, length + 1) | scalar.within(part, 1), value, -value)
 
-    signals = graph.compute([2, 1, length, outer, inner], sample)
+    sides = 1 if parts == 1 and not is_real else 2
+    signals = graph.compute([sides, 1, length, outer, inner], sample)
     for radix in _radices(length):
         signals = _split(signals, radix, roots)
     signals = _split(signals, signals.shape[2], roots)
@@ -39,7 +40,8 @@ def transform(x: Tensor, length: Dim, *, inverse: bool, onesided: bool) -> Tenso
     def element(row: Dim, place: Dim, column: Dim, part: Dim) -> Expr:
         value = signals[part, place, 0, row, column]
         if parts == 1:  # A real signal's lowest and highest frequencies are real, whatever the stages have rounded.
-            value = scalar.select(scalar.within(2 * place % length, 1) & ~scalar.within(part, 1), 0, value)
+            is_extreme = scalar.within(place, 1) | scalar.within(2 * place - length, 1)
+            value = scalar.select(is_extreme & ~scalar.within(part, 1), 0, value)
         return (value / length if inverse else value).cast(x.dtype)
 
     places = length // 2 + 1 if onesided and not inverse else length
@@ -67,8 +69,9 @@ def _split(signals: Tensor, radix: Dim, roots: Tensor) -> Tensor:
 
     The spectrum of `signals[:, r]` is the frequencies `r::count` of the whole. Sums are taken in float64.
     `roots` holds minus the sines, the cosines and the sines, so that a complex product is a sum over `side`.
+    Real signals have only one side.
     """
-    _, count, samples, *batch = signals.shape
+    sides, count, samples, *batch = signals.shape
     shorter = 1 if samples == radix else sizes.as_size(samples // radix, "a part of the transform")
 
     def element(part: Dim, turn: Dim, signal: Dim, place: Dim, *rest: Dim) -> Expr:
@@ -77,7 +80,7 @@ def _split(signals: Tensor, radix: Dim, roots: Tensor) -> Tensor:
             root = roots[part - side + 1, turn * sample * count % roots.shape[1]]
             return root.cast(F64) * signals[side, signal, sample, *rest].cast(F64)
 
-        return scalar.reduce("add", [radix, 2], term).cast(signals.dtype)
+        return scalar.reduce("add", [radix, sides], term).cast(signals.dtype)
 
     return graph.reshape(
         graph.compute([2, radix, count, shorter, *batch], element), [2, radix * count, shorter, *batch]
