@@ -4,7 +4,11 @@ from collections.abc import Sequence
 
 from aotc.compiler.kernels.instructions import emit, width_of
 from aotc.compiler.kernels.scopes import Values
+from aotc.ir import operations
 from aotc.ir.mlir import ir
+from aotc.targets.target import Target
+
+_FEW_REGISTERS = 16
 
 
 def assembly(lines: Sequence[str], operands: Sequence[tuple[str, ir.Value]], clobbers: Sequence[str] = ()) -> Values:
@@ -30,3 +34,13 @@ def pinned(value: ir.Value) -> ir.Value:
 def unrelated(word: ir.Value) -> ir.Value:
     """`word`, with nothing known of it, so that LLVM keeps it in a register and does not derive it from others."""
     return emit("llvm.inline_asm", word.type, word, asm_string="", constraints="=r,0")
+
+
+def vacate_vector_registers(target: Target) -> None:
+    """No vector stays in a register past this place, on the CPUs that have too few for a tile and anything more.
+
+    LLVM takes the deepest loop for the hottest. It would keep that one's constants, and spill the next one's totals.
+    """
+    if target.architecture == "x86_64" and target.vector_registers <= _FEW_REGISTERS:
+        clobbers = ",".join(f"~{{xmm{number}}}" for number in range(target.vector_registers))
+        operations.create("llvm.inline_asm", asm_string="", constraints=clobbers, has_side_effects=ir.UnitAttr.get())

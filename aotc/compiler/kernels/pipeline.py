@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from aotc.compiler import flat, structure
+from aotc.compiler.kernels.assembly import vacate_vector_registers
 from aotc.compiler.kernels.function import KernelFunction
 from aotc.compiler.kernels.memory import Buffer
 from aotc.compiler.schedule.schedules import Pipeline
@@ -27,6 +28,7 @@ def generate(
         memory = {**buffers, **{place: buffer for (_, place), buffer in zip(parts, results, strict=True)}}
         with kernel.on_one_thread():
             for (body, place), stage in zip(parts, schedule.stages, strict=True):
+                vacate_vector_registers(kernel.target)
                 kernel.generate(flat.flatten(body, place.shape, memory), memory[place], stage.schedule)
 
     work = sum(structure.work(stage.body) for stage in stages) / structure.estimate(symbolic.product(last.blocks))

@@ -61,6 +61,21 @@ def test_depthwise_loops_spill_nothing(name):
     assert not [line for line in widest if "Spill" in line]
 
 
+@pytest.mark.parametrize(("side", "channels", "features", "stride"), [(28, 192, 32, 1), (112, 96, 24, 2)])
+def test_one_stage_keeps_no_register_from_the_next(side, channels, features, stride):
+    graph = f"""g (float[1,{side},{side},{channels}] image) => (y) {{
+        x = Transpose <perm = [0,3,1,2]> (image)
+        filtered = Conv <pads = [1,1,1,1], strides = [{stride},{stride}], group = {channels}> (x, taps, bias)
+        clipped = Clip (filtered, low, high)
+        projected = Conv (clipped, w)
+        y = Transpose <perm = [0,2,3,1]> (projected)
+    }}"""
+    weights = {"taps": normal(channels, 1, 3, 3), "bias": normal(channels), "w": normal(features, channels, 1, 1)}
+    text = loops.assembly(parse(graph, weights | {"low": np.float32(0), "high": np.float32(6)}), "x86_64-v3")
+    found = loops.multiplying_loops(text, _X86_FMA)
+    assert "pipeline" in text and found and not [loop for loop in found if loops.count(loop, ".*ymm.*Spill")]
+
+
 @pytest.mark.parametrize("name", ["x86_64-v2", "x86_64-v3"])
 def test_a_block_product_spills_only_between_blocks(name):
     matrix = block_matrix(np.random.default_rng(0), 128, 64, 4, 32)
