@@ -9,8 +9,10 @@ from aotc.ir import scalar
 from aotc.ir.algebra import indexing, symbolic
 from aotc.ir.algebra.symbolic import Call, Dim, Index, Shape
 from aotc.ir.body import Body, point
+from aotc.ir.knowledge import constant_array
 from aotc.ir.scalar import Expr
-from aotc.support.dtypes import DType
+from aotc.ir.tensor import Tensor
+from aotc.support.dtypes import Array, DType
 
 _LONG_ROW = 64
 """Enough to fill a vector of any type."""
@@ -21,6 +23,8 @@ class FlatTensor:
     """Memory with one axis. Indexing it gives the scalar expression that loads an element."""
 
     dtype: DType
+    array: Array | None = dataclasses.field(default=None, kw_only=True)
+    """The constant that it stands in for, if any."""
 
     shape = (0,)
     """No offset depends on the size."""
@@ -34,7 +38,7 @@ def flatten(body: Body, shape: Shape, buffers: Mapping[Any, FlatTensor] | None =
 
     Without `buffers`, it reads stand-ins.
     """
-    memory = buffers or {load.detail: FlatTensor(load.dtype) for load in scalar.find("load", *body.roots)}
+    memory = buffers or {load.detail: _stand_in(load) for load in scalar.find("load", *body.roots)}
 
     def rule(node: Expr) -> Expr | None:
         if node.op == "load":
@@ -46,6 +50,10 @@ def flatten(body: Body, shape: Shape, buffers: Mapping[Any, FlatTensor] | None =
 
     flat = body.rewritten(scalar.Rewriter(rule=rule), structure.live_indices(body))
     return dataclasses.replace(flat, position=(indexing.linearize(flat.position, shape),))
+
+
+def _stand_in(load: Expr) -> FlatTensor:
+    return FlatTensor(load.dtype, array=constant_array(load.detail) if isinstance(load.detail, Tensor) else None)
 
 
 def merge(body: Body, group: Sequence[Index]) -> tuple[Body, Index]:

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 from aotc.compiler import flat, structure
-from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
+from aotc.compiler.kernels.dot_products import DOT_PRODUCTS, DOUBLED
 from aotc.compiler.kernels.dotted import Dotted, PairedRows, ScalarTotals
+from aotc.compiler.kernels.doubled import Doubled
 from aotc.compiler.kernels.function import KernelFunction, matched
 from aotc.compiler.kernels.memory import Buffer
 from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import Point
 from aotc.compiler.kernels.tile_sums import TileSums
 from aotc.compiler.schedule.schedules import Tiled
-from aotc.compiler.structure import Contraction, estimate
+from aotc.compiler.structure import Contraction
 from aotc.ir import scalar
 from aotc.ir.algebra import indexing
 from aotc.ir.algebra.symbolic import Dim, Index, Shape
@@ -29,7 +30,9 @@ def generate(kernel: KernelFunction, body: Body, result: Buffer, schedule: Tiled
 def generate_tiles(kernel: KernelFunction, body: Body, result: Buffer, product: Contraction, schedule: Tiled) -> None:
     """For a contraction whose rows are one index at most."""
     dot, kind = DOT_PRODUCTS.get(schedule.tile.dot_product), _Unpacking if schedule.unpacks else TileSums
-    if dot:
+    if schedule.tile.dot_product == DOUBLED:
+        kind = Doubled
+    elif dot:
         kind = ScalarTotals if dot.has_scalar_totals else PairedRows if dot.pairs_rows else Dotted
     kind(kernel, body, result, product, schedule).generate()
 
@@ -51,8 +54,7 @@ class _Unpacking(TileSums):
         self._place = step * width + contraction.column % width
 
     def _share(self, panels: Shape, tile_cycles: float) -> None:
-        cycles = tile_cycles * estimate(self._block_tiles)
-        self._kernel.share_points(panels, cycles, lambda position: self._panel(position, (0, self._block_tiles)))
+        self._share_whole_panels(panels, tile_cycles)
 
     def _rows(self, fixed: Point, vectors: Sequence[Dim], tiles: tuple[Dim, Dim], first_tile: Dim) -> None:
         def unpack(step: dict[Index, Dim], _: Values) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from aotc.compiler.kernels import instructions
 from aotc.compiler.kernels.instructions import as_integers, binary, emit, integer_type, like, widened, with_lanes
 from aotc.ir.mlir import ir
-from aotc.support.dtypes import BF16, F16, F32, HALVES, I8, I16, I32, U8, DType
+from aotc.support.dtypes import BF16, F16, F32, HALVES, I8, I16, I32, U8, Array, DType, integer_range
 from aotc.targets.target import Target
 
 
@@ -43,6 +43,13 @@ class DotProduct:
     @property
     def total_type(self) -> DType:
         return F32 if self.right_type in HALVES else I32
+
+    def is_exact_for(self, weights: Array | None) -> bool:
+        """None stands for weights that only the run knows."""
+        if self.largest_pair is None:
+            return True
+        limits = integer_range(self.right_type) if weights is None else (weights.min(), weights.max())
+        return 2 * max(abs(int(each)) for each in limits) <= self.largest_pair
 
     def lanes_for(self, count: int) -> int:
         return max(self.narrowest, 1 << (count - 1).bit_length())
@@ -85,9 +92,29 @@ def _vpdpbusd(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir
 
 
 def _pmaddubsw(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir.Value:
+    return _pmaddubsw_by_lanes(totals, repeated(left, totals.type.shape[0]), right)
+
+
+def _pmaddubsw_doubled(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir.Value:
+    """Exact only for the weights that `aotc.compiler.kernels.doubled` gives it."""
     lanes = totals.type.shape[0]
-    pairs = x86_intrinsic("pmaddubsw", widened(integer_type(16), 2 * lanes), repeated(left, lanes), right)
-    return binary("addi", totals, x86_intrinsic("pmaddwd", totals.type, pairs, like(1, pairs)))
+    first, second = (
+        byte_pairs(
+            repeated(instructions.shuffle(left, left, range(n, n + 4)), lanes),
+            instructions.shuffle(right, right, range(n * lanes, (n + 4) * lanes)),
+        )
+        for n in (0, 4)
+    )
+    return binary("addi", totals, _add_words(binary("addi", first, second)))
+
+
+def _pmaddubsw_by_lanes(totals: ir.Value, left: ir.Value, right: ir.Value) -> ir.Value:
+    return binary("addi", totals, _add_words(byte_pairs(left, right)))
+
+
+def byte_pairs(unsigned: ir.Value, signed: ir.Value) -> ir.Value:
+    """The sums of neighbouring products, saturated to 16 bits."""
+    return x86_intrinsic("pmaddubsw", widened(integer_type(16), signed.type.shape[0] // 2), unsigned, signed)
 
 
 def _vpdpbusd_reversed(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir.Value:
@@ -96,7 +123,7 @@ def _vpdpbusd_reversed(totals: ir.Value, left: ir.Value, right: ir.Value, _: DTy
 
 def _pmaddubsw_reversed(totals: ir.Value, left: ir.Value, right: ir.Value, _: DType) -> ir.Value:
     """Each lane keeps two 16-bit sums."""
-    pairs = x86_intrinsic("pmaddubsw", as_integers(totals, 2).type, right, repeated(left, totals.type.shape[0]))
+    pairs = byte_pairs(right, repeated(left, totals.type.shape[0]))
     return emit("llvm.bitcast", totals.type, _in_order(binary("addi", as_integers(totals, 2), pairs)))
 
 
@@ -106,9 +133,10 @@ def _in_order(total: ir.Value) -> ir.Value:
     return emit("llvm.inline_asm", total.type, total, asm_string="", constraints="=v,0", has_side_effects=fixed)
 
 
-def _add_words(totals: ir.Value) -> ir.Value:
-    words = as_integers(totals, 2)
-    return x86_intrinsic("pmaddwd", totals.type, words, like(1, words))
+def _add_words(sums: ir.Value) -> ir.Value:
+    """The two 16-bit sums in each 32 bits, as one."""
+    words = as_integers(sums, 2)
+    return x86_intrinsic("pmaddwd", widened(integer_type(32), words.type.shape[0] // 2), words, like(1, words))
 
 
 def _pmaddwd(totals: ir.Value, left: ir.Value, right: ir.Value, left_type: DType) -> ir.Value:
@@ -212,16 +240,19 @@ def _add_halves(totals: ir.Value) -> ir.Value:
     return binary("addf", even, odd)
 
 
+DOUBLED = "pmaddubsw.doubled"
+"""Two steps of `pmaddubsw`, with a generator of their own. No target lists it: it is a choice of tile."""
 DOT_PRODUCTS = {
     "vpdpbusd": DotProduct(4, (U8,), _vpdpbusd),
     # The sum of each pair saturates at 16 bits, and 255 * 128 is the most that fits.
     "pmaddubsw": DotProduct(4, (U8,), _pmaddubsw, cost=3, temporaries=2, largest_pair=128),
+    DOUBLED: DotProduct(8, (U8,), _pmaddubsw_doubled, cost=5, temporaries=7, largest_pair=128, largest_tile=(3, 2)),
     "vpdpbusd.reversed": DotProduct(4, (I8,), _vpdpbusd_reversed, U8),
     # Eight steps of 127 * 32 fit 16 bits.
     "pmaddubsw.reversed": DotProduct(
         4, (I8,), _pmaddubsw_reversed, U8, cost=2, temporaries=1, largest_pair=32, finish=_add_words, most_steps=8
     ),
-    "pmaddwd": DotProduct(2, (U8, I8), _pmaddwd, cost=2, temporaries=1),
+    "pmaddwd": DotProduct(2, (U8, I8, I16), _pmaddwd, cost=2, temporaries=1),
     "pmaddwd.words": DotProduct(2, (I16,), _pmaddwd, I16, cost=2, temporaries=1),
     "vpdpwssd": DotProduct(2, (I16,), _vpdpwssd, I16),
     "smmla": DotProduct(8, (I8,), _smmla, temporaries=8, pairs_rows=True),
@@ -274,6 +305,7 @@ WORD_PRODUCTS = {
 """They multiply widened bytes: if the high word of one factor is zero, the dot product of two words is the product."""
 COLUMN_PRODUCTS = {
     "vpdpbusd": _by_lanes(1, lambda totals, *pair: x86_intrinsic("vpdpbusd", totals.type, totals, *pair)),
+    "pmaddubsw": _by_lanes(1, _pmaddubsw_by_lanes),
     "sdot": _by_lanes(1, lambda totals, *pair: intrinsic("aarch64.neon.sdot", totals.type, totals, *pair)),
 }
 """The dot products of bytes in which each lane has its own group of the left factor too."""

@@ -54,10 +54,10 @@ class Dotted(TileSums):
             for total, (left, right) in zip(sums, factors, strict=True)
         ]
 
-    def _group(self, left: Expr) -> ir.Value:
+    def _group(self, left: Expr, length: int = 0) -> ir.Value:
         # A row that lies wholly in padding has become a constant.
         (narrow,) = left.args or (left.cast(self._contraction.left.args[0].dtype),)
-        return self._emitter.vector(narrow, self._dot.group)
+        return self._emitter.vector(narrow, length or self._dot.group)
 
     def _weights(self, right: Expr, total: ir.Value) -> ir.Value:
         (weights,), known = right.args, self._emitter.scopes.known

@@ -138,7 +138,11 @@ class _Generator:
             points = [{**fixed, self._along: first_window + x, self._channel: first_channel + c} for x, c in places]
 
             def sums(initial: Values) -> Values:
-                return [self._sum(total, *place, filters) for total, place in zip(initial, places, strict=True)]
+                totals = dict(zip(places, initial, strict=True))
+                # A vector's windows follow one another, so that only its own weights take registers.
+                for place in sorted(places, key=lambda place: vectors.index(place[1])):
+                    totals[place] = self._sum(totals[place], *place, filters)
+                return list(totals.values())
 
             with emitter.scopes.nested():
                 emit_tile(emitter, self._body, self._result, self._filter.reduction, points, sums)

@@ -15,7 +15,7 @@ from aotc.compiler.kernels.pauses import Pauses
 from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import Point, emit_tile, vectors_from
 from aotc.compiler.schedule.schedules import Tile
-from aotc.compiler.structure import Contraction
+from aotc.compiler.structure import Contraction, estimate
 from aotc.ir import scalar
 from aotc.ir.algebra import symbolic
 from aotc.ir.algebra.symbolic import Dim, Shape
@@ -65,6 +65,11 @@ class Panels(abc.ABC):
 
     def _share(self, panels: Shape, tile_cycles: float) -> None:
         self._kernel.share((*panels, self._block_tiles), tile_cycles, self._panel)
+
+    def _share_whole_panels(self, panels: Shape, tile_cycles: float) -> None:
+        """For a generator that prepares a panel, once for all the tiles of a block."""
+        cycles = tile_cycles * estimate(self._block_tiles)
+        self._kernel.share_points(panels, cycles, lambda position: self._panel(position, (0, self._block_tiles)))
 
     def _tiles_in_a_block(self, most: int) -> Dim:
         """Blocks of equal length, where the rows are known."""

@@ -112,10 +112,7 @@ class TileSums(Panels):
 
             def step(at: dict[Index, Dim], sums: Values) -> Values:
                 self._prefetch({**points[0], **tap, **at}, turn.number, ahead)
-                moved = scalar.Rewriter({**at, **self._group_lanes()})
-                return self._add(
-                    sums, [(moved(left), scalar.substitute(right, at)) for left, right in pairs], len(rows)
-                )
+                return self._step({**tap, **at}, sums, pairs, len(rows))
 
             def steps() -> Values:
                 if turn.pauses:
@@ -134,6 +131,10 @@ class TileSums(Panels):
         if is_inner:
             return loops(indices, step, initial, unroll=self._kernel.target.most_unrolled_steps)
         return loops(indices, step, initial, terms=structure.points(self._run))
+
+    def _step(self, at: Point, sums: Values, factors: Sequence[tuple[Expr, Expr]], rows: int) -> Values:
+        moved = scalar.Rewriter({**at, **self._group_lanes()})
+        return self._add(sums, [(moved(left), scalar.substitute(right, at)) for left, right in factors], rows)
 
     def _add(self, sums: Values, factors: Sequence[tuple[Expr, Expr]], rows: int) -> Values:
         """One step for the whole tile, row by row."""

@@ -112,6 +112,8 @@ def choose_dotted_depthwise(body: Body, target: Target) -> DottedDepthwise | Non
     (found, weights, _), dot = parts, DOT_PRODUCTS[name]
     if found.image.load.dtype not in dot.left_types or weights.dtype != dot.right_type:
         return None
+    if not dot.is_exact_for(weights.detail.array):
+        return None
     windows, channels, taps = (structure.points([each]) for each in (*body.indices[-2:], found.reduction.indices[-1]))
     rows = len(found.lines)
     is_dense = found.span <= windows * taps * channels

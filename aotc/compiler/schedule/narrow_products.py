@@ -1,7 +1,9 @@
 """Chooses the dot-product instruction for a contraction of narrow numbers."""
 
+import numpy as np
+
 from aotc.compiler import structure
-from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
+from aotc.compiler.kernels.dot_products import DOT_PRODUCTS, DOUBLED
 from aotc.compiler.structure import Contraction, Operand
 from aotc.ir.algebra import indexing
 from aotc.ir.knowledge import constant_array
@@ -12,6 +14,10 @@ from aotc.targets.target import Target
 
 _LARGEST_PADDED_GROUP = 4
 """Filling up longer groups with zeros would take more memory and time than the instruction saves."""
+_FEW_REGISTERS = 16
+_SHORTEST_DOUBLED, _ROWS_WORTH_CHECKING = 32, 24
+_LARGEST_MEAN_WEIGHT = 20
+"""In magnitude. With larger ones, too many steps fail their check."""
 
 
 def byte_operand(factor: Expr) -> Operand | None:
@@ -30,19 +36,29 @@ def choose_dot_product(contraction: Contraction, target: Target) -> str | None:
     if contraction.left is not left.padded.cast(dtype) or not can_group(contraction, left):
         return None
     (weights,) = contraction.right.args
+    array = constant_array(weights.detail) if weights.op == "load" else None
     for name in (*target.dot_products, *(target.reduced_products if target.is_reduced else ())):
         dot = DOT_PRODUCTS[name]
         is_typed = left.load.dtype in dot.left_types and (weights.dtype, dtype) == (dot.right_type, dot.total_type)
         is_filled = dot.group <= _LARGEST_PADDED_GROUP or inner.extent % dot.group == 0
         has_rows = not dot.pairs_rows or bool(contraction.rows)
-        if (
-            is_typed
-            and is_filled
-            and has_rows
-            and (dot.largest_pair is None or 2 * _largest(weights) <= dot.largest_pair)
-        ):
+        if is_typed and is_filled and has_rows and dot.is_exact_for(array):
             return name
     return None
+
+
+def is_worth_doubling(contraction: Contraction, dot_product: str, target: Target) -> bool:
+    """Whether two steps of this dot product should be one: see `aotc.compiler.kernels.doubled`."""
+    if dot_product != "pmaddubsw" or target.vector_registers > _FEW_REGISTERS:
+        return False
+    (weights,), depth = contraction.right.args, structure.points(contraction.reduction.indices[-1:])
+    is_long = depth % DOT_PRODUCTS[DOUBLED].group == 0 and depth >= _SHORTEST_DOUBLED
+    array = (
+        constant_array(weights.detail)
+        if is_long and structure.points(contraction.rows) >= _ROWS_WORTH_CHECKING
+        else None
+    )
+    return array is not None and bool(np.abs(array).mean() <= _LARGEST_MEAN_WEIGHT)
 
 
 def can_group(contraction: Contraction, left: Operand) -> bool:
@@ -50,12 +66,6 @@ def can_group(contraction: Contraction, left: Operand) -> bool:
     inner = contraction.reduction.indices[-1]
     strides = [stride for dim in left.load.dims if (stride := indexing.stride_of(dim, inner)) != 0]
     return strides == [1] and isinstance(inner.extent * contraction.column.extent, int)
-
-
-def _largest(weights: Expr) -> int:
-    array = constant_array(weights.detail) if weights.op == "load" else None
-    limits = dtypes.integer_range(weights.dtype) if array is None else (array.min(), array.max())
-    return max(abs(int(each)) for each in limits)
 
 
 def choose_block_dot_product(weights: DType, largest: int, target: Target) -> str:

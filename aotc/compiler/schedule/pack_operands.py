@@ -11,7 +11,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from aotc.compiler import structure
-from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
+from aotc.compiler.kernels.dot_products import DOT_PRODUCTS, DOUBLED
 from aotc.compiler.passes import rewriting
 from aotc.compiler.schedule import schedules
 from aotc.compiler.schedule.choices import DEFAULTS, Choices
@@ -159,8 +159,8 @@ def _in_groups(contraction: Contraction, tile: Tile, target: Target) -> Expr:
     step, member = symbolic.fresh_indices((longer.extent // size, size))
     split = scalar.Rewriter({longer: point([step])[0] * size + member})
     packed = _packed(split(weight), contraction, tile.columns, (*taps, step), (member,))
-    if dot.splits_groups:
-        packed = _with_split_groups(packed, dot.narrowest)
+    if dot.splits_groups or tile.dot_product == DOUBLED:
+        packed = _with_split_groups(packed, dot.narrowest if dot.splits_groups else tile.columns)
     return scalar.reduce_over("add", (*taps, step, member), split(padded).cast(term.dtype) * packed.cast(term.dtype))
 
 

@@ -2,9 +2,10 @@
 
 import dataclasses
 
-from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
+from aotc.compiler.kernels.dot_products import DOT_PRODUCTS, DOUBLED
 from aotc.compiler.kernels.saturating_packs import VECTORS_IN_A_PACK
 from aotc.compiler.schedule.choices import DEFAULTS, Choices, key_of
+from aotc.compiler.schedule.narrow_products import is_worth_doubling
 from aotc.compiler.schedule.schedules import Tile, Tiled
 from aotc.compiler.structure import (
     Contraction,
@@ -36,6 +37,7 @@ _SPLIT_PACK_STEPS = 1.5
 """What it costs, in steps of the sum, that a pack of results is stored in pieces, since it spans rows."""
 _MOST_OVERLAPPED, _EXPOSED_STEPS = 16, 2
 """The epilogue of so many vectors runs beside the next tile's sums. A longer one costs about these steps more."""
+_TILES_AHEAD = 3
 _WORK_WORTH_A_CHOICE = 24
 """In multiply-adds for each row and tap."""
 _ZEROS_WORTH_SKIPPING = 0.04
@@ -49,11 +51,22 @@ def choose_blocking(contraction: Contraction, tile: Tile, target: Target, *, unp
     # Windows overlap, so a row of a convolution brings in little more than one tap's worth of new data.
     run = padded_run(contraction)
     row_bytes = (points(run) if run else estimate(contraction.depth)) * element_bytes(contraction.left)
-    budget = (target.l1_bytes if is_right_cached else target.l2_bytes) // 2
+    budget = (target.l1_bytes if is_right_cached and tile.dot_product != DOUBLED else target.l2_bytes) // 2
     may_be_one_tile = certain_size(index.extent for index in contraction.rows) <= tile.rows
-    ahead = target.prefetch_distance if may_be_one_tile and not is_right_cached else 0
+    ahead = _distance_ahead(contraction, tile, target) if may_be_one_tile and not is_right_cached else 0
     skips = bool(run) and not target.is_bare_metal and _share_of_zeros(contraction) >= _ZEROS_WORTH_SKIPPING
     return Tiled(tile, max(1, budget // (row_bytes * tile.rows)), not is_right_cached, ahead, unpacks, skips)
+
+
+def _distance_ahead(contraction: Contraction, tile: Tile, target: Target) -> int:
+    """Where each step reads a plane of its own, the planes share the bytes that may be in flight."""
+    right, step = as_operand(contraction.right), contraction.reduction.indices[-1]
+    stride, distance = right and right.stride(step), target.prefetch_distance
+    if not isinstance(stride, int) or stride * element_bytes(contraction.right) <= distance:
+        return distance
+    return min(
+        distance, max(distance // points([step]), _TILES_AHEAD * tile.columns * element_bytes(contraction.right))
+    )
 
 
 def _share_of_zeros(contraction: Contraction) -> float:
@@ -150,8 +163,11 @@ def choose_tile(
         if fits(rows, vectors)
     )
     fitting = [(rows, vectors) for rows, vectors in sorted(shapes, key=cycles) if vectors == (width or vectors)]
-    ranked = {f"{r}x{v * lanes}": (r, v) for r, v in fitting[:_CANDIDATES] or [(1, 1)]}
-    rows, vectors = choices.pick(f"tile {dot_product or contraction.reduction.dtype} {key_of(contraction)}", ranked)
+    ranked = {f"{r}x{v * lanes}": Tile(r, v * lanes, dot_product) for r, v in fitting[:_CANDIDATES] or [(1, 1)]}
+    if not is_shared and is_worth_doubling(contraction, dot_product, target):
+        doubled = choose_tile(contraction, target, DOUBLED)
+        ranked = {f"{doubled.rows}x{doubled.columns} doubled": doubled, **ranked}
+    tile = choices.pick(f"tile {dot_product or contraction.reduction.dtype} {key_of(contraction)}", ranked)
     # A dot product loads whole vectors, so its panels keep their padding.
-    is_narrow = isinstance(contraction.column.extent, int) and column_count < vectors * lanes and not dot
-    return Tile(rows, column_count if is_narrow else vectors * lanes, dot_product)
+    is_narrow = isinstance(contraction.column.extent, int) and column_count < tile.columns and not dot
+    return dataclasses.replace(tile, columns=column_count) if is_narrow else tile

@@ -6,20 +6,20 @@ import numpy as np
 import pytest
 
 import aotc
+from aotc.compiler.kernels.dot_products import COLUMN_PRODUCTS
 from aotc.compiler.schedule.schedules import DottedDepthwise
 from aotc.ir import graph, quantization
 from aotc.support.dtypes import I8, I32, U8
 from aotc.targets.catalog import TARGETS
 from tests.support import integers, loops
+from tests.support.emulation import run_on
 from tests.support.integers import extremes
 from tests.support.onnx_models import parse
 from tests.support.sweeps import Sweep, generators_run, schedules_used
 from tests.support.targets import under_test
 
-HERE = [name for name in integers.native_targets() if "vpdpbusd" in TARGETS[name].dot_products]
-NAMES = [
-    name for name in under_test([*HERE, "aarch64-dotprod"]) if {"vpdpbusd", "sdot"} & {*TARGETS[name].dot_products}
-]
+HERE = [name for name in integers.native_targets() if {*COLUMN_PRODUCTS} & {*TARGETS[name].dot_products}]
+NAMES = [name for name in under_test([*HERE, "aarch64-dotprod"]) if {*COLUMN_PRODUCTS} & {*TARGETS[name].dot_products}]
 
 # Channels, the image, the window, strides, dilations and pads.
 FILTERS = [
@@ -52,10 +52,21 @@ def test_filters(name, is_free, cache, monkeypatch):
             return integers.convolved(x, w, int(zero_point), *placement).astype(I32)
 
         weights, zero_point = extremes(rng, I8, channels, 1, *window), extremes(rng, dtype, 1)[0]
+        weights = weights.clip(-64, 64) if "pmaddubsw" in TARGETS[name].dot_products else weights
         placement = {"group": channels, "strides": strides, "dilations": dilations, "pads": pads * 2}
         y = sweep.add("ConvInteger", meaning, x, weights, zero_point, **placement)
         sweep.add("Transpose", lambda x: x.transpose(0, 2, 3, 1), y, perm=[0, 2, 3, 1])
     sweep.check("dotted_depthwise")
+
+
+@pytest.mark.parametrize("largest", [64, 65, -65])
+def test_weights_that_could_saturate_take_no_columns(largest):
+    graph = "g (uint8[1,32,9,9] x) => (y) { t = ConvInteger <group = 32> (x, w)  y = Transpose <perm = [0,2,3,1]> (t) }"
+    x, w = np.full((1, 32, 9, 9), 255, U8), np.full((32, 1, 3, 3), largest, I8)
+    with generators_run() as modules:
+        bundle = aotc.compile(parse(graph, {"w": w}), "x86_64-v3")
+    np.testing.assert_array_equal(run_on("x86_64-v3", bundle, {"x": x})["y"], np.full((1, 7, 7, 32), 9 * 255 * largest))
+    assert ("dotted_depthwise" in modules) == (largest == 64)
 
 
 @pytest.mark.parametrize(
