@@ -57,6 +57,7 @@ from aotc.compiler.schedule.staging import stage_images
 from aotc.compiler.schedule.unroll_filters import unroll_filters
 from aotc.compiler.schedule.use_microkernels import use_microkernels
 from aotc.compiler.schedule.use_winograd import use_winograd
+from aotc.compiler.schedule.widen_bytes import widen_bytes
 from aotc.ir import verifier
 from aotc.ir.state import Binding
 from aotc.targets.target import Target
@@ -99,6 +100,7 @@ def kernel_phases(target: Target, choices: Choices = DEFAULTS) -> list[Phase]:
     narrowing = [sink_widening] if target.is_bare_metal else []
     products = [] if target.has_long_multiply else [split_long_products]
     tables = [tabulate_pixels] if target.is_bare_metal else []
+    concats = functools.partial(place_concats, interleaves=not target.is_bare_metal)
     integers = (
         *tables,
         *(
@@ -113,14 +115,15 @@ def kernel_phases(target: Target, choices: Choices = DEFAULTS) -> list[Phase]:
     )
     layout = (
         *(decompose, keep_denormals),
-        *(choose_layouts, remove_copies, place_concats, split_reductions, remove_dead_code),
+        *(choose_layouts, remove_copies, concats, split_reductions, remove_dead_code),
     )
     fusion = (
         *(fold_constants, *narrowing, fuse, merge_constant_terms, skip_narrowing, for_target(shorten_rounding)),
         *(remove_copies, merge_duplicates),
     )
     schedule = (
-        *(for_target(fuse_attention), *copying, *winograd, unroll_filters, *reducing, *products),
+        *(for_target(fuse_attention), *copying, *winograd, for_target(unroll_filters), *reducing, *products),
+        for_target(widen_bytes),
         *(for_target(each, choices=choices) for each in (pack_blocks, use_microkernels, pack_operands)),
         *(merge_duplicates, fold_constants, merge_duplicates, remove_dead_code, fuse_frames),
         *(read_after_appends, *pipelines, insert_copies, for_target(schedule_loops), *sharing),

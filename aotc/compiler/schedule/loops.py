@@ -153,25 +153,38 @@ def _shuffling(body: Body, width: int) -> Schedule | None:
     if is_interleaving(body):
         return schedules.Interleaving()
     is_cheap = scalar.cost(body.value) <= _MOST_COPIED_COST and not scalar.find("reduce", body.value)
-    for axis, across in reversed(list(enumerate(body.indices[:-1]))) if is_cheap and _stores_all(body) else ():
-        is_wide = min(structure.estimate(index.extent) for index in (across, body.indices[-1])) >= width
-        if is_wide and structure.crossing_operands(body, across):
-            return schedules.Transposing(axis)
+    if not is_cheap or not _stores_all(body):
+        return None
+    for plane in [body, *(channel_planes(body)[:1] if _stores_pixels(body) else ())]:
+        for axis, across in reversed(list(enumerate(plane.indices[:-1]))):
+            is_wide = min(structure.estimate(index.extent) for index in (across, plane.indices[-1])) >= width
+            if is_wide and structure.crossing_operands(plane, across):
+                return schedules.Transposing(axis, interleaves=plane is not body)
     return None
+
+
+def channel_planes(body: Body) -> list[Body]:
+    """The body at each point of its last index."""
+    *others, channel = body.indices
+    return [body.rewritten(scalar.Rewriter({channel: n}), others) for n in range(structure.points([channel]))]
 
 
 def _stores_all(body: Body) -> bool:
     return body.condition.is_constant(True) and not symbolic.is_opaque(body.position[0])
 
 
-def is_interleaving(body: Body) -> bool:
-    """Its reductions, if it has any, must be as short as its pixels."""
+def _stores_pixels(body: Body) -> bool:
+    """Whether it stores whole pixels of a few channels, one after another."""
     if len(body.indices) < 2 or not _stores_all(body):
         return False
-    *_, pixel, channel = body.indices
+    channels, strides = body.domain[-1], [indexing.stride_of(body.position[0], index) for index in body.indices[-2:]]
+    return isinstance(channels, int) and channels <= MOST_INTERLEAVED and strides == [channels, 1]
+
+
+def is_interleaving(body: Body) -> bool:
+    """Its reductions, if it has any, must be as short as its pixels."""
     lengths = [symbolic.product(x.extent for x in each.indices) for each in scalar.find("reduce", body.value)]
-    if not all(isinstance(each, int) and each <= MOST_INTERLEAVED for each in (channel.extent, *lengths)):
+    if not _stores_pixels(body) or not all(isinstance(each, int) and each <= MOST_INTERLEAVED for each in lengths):
         return False
-    strides = [indexing.stride_of(body.position[0], index) for index in (pixel, channel)]
-    steps = (indexing.stride_of(load.dims[0], pixel) for load in scalar.find("load", body.value))
-    return strides == [channel.extent, 1] and all(step in range(MOST_INTERLEAVED + 1) for step in steps)
+    steps = (indexing.stride_of(load.dims[0], body.indices[-2]) for load in scalar.find("load", body.value))
+    return all(step in range(MOST_INTERLEAVED + 1) for step in steps)

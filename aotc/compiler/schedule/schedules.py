@@ -74,6 +74,8 @@ class Transposing(Schedule, kind="transposing"):
     """Square blocks of the last loop and the one at `axis`, once loops are merged, are transposed in registers."""
 
     axis: int
+    interleaves: bool = False
+    """Whether a few channels follow that last loop, each with a square of its own."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from aotc.compiler.passes.simplify.merge_products import merge_products
 from aotc.compiler.schedule import schedules
 from aotc.compiler.schedule.form_pipelines import form_pipelines
 from aotc.compiler.schedule.fuse_attention import fuse_attention
+from aotc.compiler.schedule.loops import schedule_loops
 from aotc.compiler.schedule.separate_windows import separate_windows
 from aotc.compiler.schedule.unroll_filters import unroll_filters
 from aotc.compiler.schedule.use_winograd import use_winograd
@@ -81,6 +82,51 @@ def test_only_a_filter_of_few_channels_is_unrolled(channels, is_unrolled):
     before, after = around(unroll_filters, graph, w=weights)
     assert ["reduce" in each.ops for each in (before, after)] == [True, not is_unrolled]
     assert_right(graph, w=weights)
+
+
+@pytest.mark.parametrize(
+    ("shape", "taps", "settings", "is_separable", "stencils"),
+    [
+        ("1,1,90,1024", (7, 7), "pads=[3,3,3,3]", True, 2),
+        ("2,1,150,2048", (5, 9), "pads=[0,0,0,0]", True, 2),
+        ("1,1,90,1024", (5, 3), "pads=[7,0,1,5], strides=[2,1], dilations=[2,3]", True, 2),
+        ("1,1,90,1024", (5, 5), "pads=[2,2,2,2], strides=[2,1]", True, 1),
+        ("1,1,90,1024", (7, 7), "pads=[3,3,3,3]", False, 1),
+        ("1,1,90,1024", (3, 3), "pads=[1,1,1,1]", True, 1),
+        ("1,1,90,1000", (7, 7), "pads=[3,3,3,3]", True, 1),
+    ],
+)
+def test_rows_that_compete_for_the_cache_are_summed_apart(shape, taps, settings, is_separable, stencils):
+    graph = f"(float[{shape}] x) => (y) {{ t = Conv <{settings}> (x, w)  y = Relu (t) }}"
+    weights = np.outer(np.arange(taps[0]) - 1, np.arange(taps[1]) + 2) / 64 if is_separable else normal(*taps)
+    weights = weights.astype(np.float32)[None, None]
+    assert scheduled(around(unroll_filters, graph, w=weights)[1], schedules.Stencil) == stencils
+    assert_right(graph, w=weights)
+
+
+@pytest.mark.parametrize(
+    ("shape", "parts", "axis", "is_interleaved"),
+    [
+        ("101,1", 4, 1, True),
+        ("3,67,1,1", 2, 2, True),
+        ("101,1", 5, 1, False),
+        ("7,1", 3, 1, False),
+        ("1,99", 2, 0, False),
+    ],
+)
+def test_only_a_few_long_columns_are_interleaved(shape, parts, axis, is_interleaved):
+    names = ", ".join("abxxa"[:parts])
+    graph = f"(float[{shape}] x) => (y) {{ a = Exp (x)  b = Neg (x)  y = Concat <axis={axis}> ({names}) }}"
+    assert scheduled(around(schedule_loops, graph)[1], schedules.Interleaving) == is_interleaved
+    assert_right(graph)
+
+
+@pytest.mark.parametrize("shape", ["2,64,32", "3,37,50", "4,17,33"])
+def test_planes_that_are_transposed_into_pixels_are_not_gathered(shape):
+    graph = f"(float[{shape}] x) => (y) {{ t = Transpose <perm=[2,1,0]> (x)  y = Abs (t) }}"
+    (schedule,) = around(schedule_loops, graph)[1].schedules
+    assert isinstance(schedule, schedules.Transposing) and schedule.interleaves
+    assert_right(graph)
 
 
 @pytest.mark.parametrize(("side", "is_staged"), [(64, True), (6, False)])
