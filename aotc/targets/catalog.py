@@ -33,6 +33,7 @@ _X86_V2 = Target(
     dot_products=("pmaddubsw", "pmaddubsw.reversed", "pmaddwd", "pmaddwd.words"),
     word_product="pmaddwd",
     has_saturating_packs=True,
+    narrowest_masked_load=4,
     l2_bytes=256 * _KIB,
     emulator=Emulator("qemu-x86_64", ("-cpu", "Nehalem")),
 )
@@ -55,6 +56,7 @@ _X86_V4 = dataclasses.replace(
     cpu="x86_64_v4",
     features=(*_X86_V3.features, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"),
     vector_bytes=64,
+    narrowest_masked_load=1,
     vector_registers=32,
     l2_bytes=1024 * _KIB,
     emulator=None,  # QEMU has no AVX-512.

@@ -74,6 +74,8 @@ class Target:
     """Whether it narrows integers by packing two vectors into one."""
     has_saturating_packs: bool = False
     """Whether it has x86's instructions for that, which LLVM does not find for itself."""
+    narrowest_masked_load: int = 1
+    """In bytes. Kernels test for a full mask before they load narrower elements under one."""
     has_helium: bool = False
     truncates_vectors: bool = True
     """Whether kernels may use its instruction that turns a vector of floats into integers by rounding towards zero."""

@@ -1,5 +1,6 @@
 """The vectoriser: emits any scalar expression, as a vector if it depends on a lane and as a scalar if not."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 
@@ -286,7 +287,7 @@ class Emitter:
         if lane is not None and isinstance(stride, int) and stride != 1 and abs(stride) <= _LONGEST_SHUFFLED_STRIDE:
             return self.access(load.detail, offset, lane, contiguous=True).load_strided(stride)
         if lane is None or stride is None or isinstance(stride, int):
-            return self.access(load.detail, offset, lane).load()
+            return self._load_whole_if_possible(self.access(load.detail, offset, lane))
         # A stride that only the run knows usually comes from broadcasting, and is then usually 1.
         return self.scopes.if_else(
             compare("eq", *self.integers.pair(stride, 1)),
@@ -294,6 +295,15 @@ class Emitter:
             lambda: [self.access(load.detail, offset, lane).load()],
             [widened(register_type(load.dtype), lane.extent)],
         )[0]
+
+    def _load_whole_if_possible(self, access: Access) -> ir.Value:
+        """A masked load that the target lacks is a branch for each lane, and most masks are full."""
+        dtype = access.buffer.dtype
+        if access.mask is None or access.spread is not None or dtype.itemsize >= self.target.narrowest_masked_load:
+            return access.load()
+        whole, types = dataclasses.replace(access, mask=None), [widened(register_type(dtype), access.width)]
+        is_full = _across_lanes("and", access.mask)
+        return self.scopes.if_else(is_full, lambda: [whole.load()], lambda: [access.load()], types)[0]
 
     def store(self, buffer: Buffer, offset: Dim, value: Expr, condition: Expr | None = None) -> None:
         variables = symbolic.free(offset) | value.free | (frozenset() if condition is None else condition.free)

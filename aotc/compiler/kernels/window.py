@@ -22,7 +22,7 @@ from aotc.ir.algebra.symbolic import Dim, Index, Shape
 from aotc.ir.body import Body
 from aotc.ir.scalar import Expr
 
-_MOST_UNROLLED_TAPS = 11
+MOST_UNROLLED_TAPS = 11
 """The widest filter in common use."""
 
 
@@ -124,7 +124,7 @@ class _Generator:
         emitter, kind = self._emitter, self._reduction.detail
         *looped, inner = self._reduction.indices
         unrolled: list[Point] = [{}]
-        if isinstance(inner.extent, int) and inner.extent <= _MOST_UNROLLED_TAPS:
+        if isinstance(inner.extent, int) and inner.extent <= MOST_UNROLLED_TAPS:
             unrolled = [{inner: tap} for tap in range(inner.extent)]
         else:
             looped.append(inner)

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from aotc.compiler import structure
 from aotc.compiler.kernels.dot_products import DOT_PRODUCTS, DOUBLED
+from aotc.compiler.kernels.window import MOST_UNROLLED_TAPS
 from aotc.compiler.passes import rewriting
 from aotc.compiler.schedule import schedules
 from aotc.compiler.schedule.choices import DEFAULTS, Choices
@@ -207,4 +208,14 @@ def _along_lanes(body: Body, target: Target, *, is_tiled: bool) -> Replacements:
         is_one_axis = lane_index in load.dims and sum(lane_index in symbolic.free(dim) for dim in load.dims) == 1
         if is_one_axis and operand.stride(lane_index) != 1 and (_is_constant(operand) or load in windowed):
             replacements[load] = staged(operand, lane_index)
+    for operand in operands if is_depthwise and not target.is_bare_metal else ():
+        if operand.guards and lane_index in operand.load.dims and _has_long_rows(operand, reduction):
+            replacements.pop(operand.load, None)
+            replacements[operand.padded] = staged(operand, lane_index)
     return replacements
+
+
+def _has_long_rows(image: Operand, window: Expr | None) -> bool:
+    """Whether a kernel would loop along the window's rows, and test each tap of each window for padding."""
+    taps = window.indices[-1:] if window is not None else ()
+    return structure.points(taps) > MOST_UNROLLED_TAPS and any(not each.free.isdisjoint(taps) for each in image.guards)

@@ -91,3 +91,12 @@ def test_only_bytes_that_are_used_often_are_widened(rows, columns, is_widened):
     graph = f"(uint8[{rows},64] x) => (y) {{ y = MatMulInteger (x, w) }}"
     w = extremes(np.random.default_rng(0), I8, 64, columns)
     assert change(widen_bytes, graph, w=w).startswith("kept") != is_widened
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_padded_planes_of_bytes_are_loaded_whole_inside_the_image(name):
+    graph = "g (uint8[1,3,40,45] x) => (y) { t = Pad (x, pads)  y = Transpose <perm = [0,2,3,1]> (t) }"
+    x, pads = extremes(np.random.default_rng(0), U8, 1, 3, 40, 45), np.array([0, 0, 1, 2] * 2)
+    expected = np.pad(x, pads.reshape(2, 4).T).transpose(0, 2, 3, 1)
+    np.testing.assert_array_equal(run(name, graph, x, pads=pads)[0], expected)
+    assert loops.count(loops.instructions(loops.assembly(parse(graph, {"pads": pads}), name)), r"v?mov[dq]\s+-?\d*\(")

@@ -4,9 +4,14 @@ import dataclasses
 import functools
 
 import numpy as np
+import pytest
 
+import aotc
+from aotc.compiler.schedule.pack_operands import pack_operands
 from aotc.compiler.schedule.schedules import Windowed
+from aotc.support.dtypes import I8, U8
 from aotc.targets.catalog import TARGETS
+from tests.support import integers, passes
 from tests.support.sweeps import convolve, random_window, schedules_used, windows
 
 
@@ -67,3 +72,16 @@ def test_large_windows_on_planes(sweep):
         x = sweep.input(1, sweep.random.choice([1, 3]), sweep.dim(6, least=1), sweep.dim(2 * sweep.lanes, least=1))
         sweep.add(op_type, functools.partial(meaning, **window), x, **window)
     sweep.check()
+
+
+@pytest.mark.parametrize("image", ["13,14", "h,w"])
+@pytest.mark.parametrize(("taps", "stride", "is_padded"), [(11, 1, False), (13, 1, True), (31, 2, True)])
+def test_a_long_filter_reads_a_padded_copy(taps, stride, is_padded, image):
+    rng, pad = np.random.default_rng(0), taps // 2
+    x, w = integers.extremes(rng, U8, 1, 19, 13, 14), integers.extremes(rng, I8, 19, 1, taps, taps)
+    graph = f"""(uint8[1,19,{image}] x) => (y) {{
+        y = ConvInteger <group = 19, pads = {[pad] * 4}, strides = {[stride] * 2}> (x, w, zero) }}"""
+    weights = {"w": w, "zero": np.array(7, U8)}
+    assert ("map(branch)" in passes.around(pack_operands, graph, **weights)[1].ops) == is_padded
+    got = aotc.load(aotc.compile(passes.model(graph, **weights))).run({"x": x})["y"]
+    np.testing.assert_array_equal(got, integers.convolved(x, w, 7, 19, (stride,) * 2, (1, 1), (pad,) * 2))
