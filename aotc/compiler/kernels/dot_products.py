@@ -246,7 +246,7 @@ DOT_PRODUCTS = {
     "vpdpbusd": DotProduct(4, (U8,), _vpdpbusd),
     # The sum of each pair saturates at 16 bits, and 255 * 128 is the most that fits.
     "pmaddubsw": DotProduct(4, (U8,), _pmaddubsw, cost=3, temporaries=2, largest_pair=128),
-    DOUBLED: DotProduct(8, (U8,), _pmaddubsw_doubled, cost=5, temporaries=7, largest_pair=128, largest_tile=(3, 2)),
+    DOUBLED: DotProduct(8, (U8,), _pmaddubsw_doubled, cost=5, temporaries=5, largest_pair=128, largest_tile=(4, 2)),
     "vpdpbusd.reversed": DotProduct(4, (I8,), _vpdpbusd_reversed, U8),
     # Eight steps of 127 * 32 fit 16 bits.
     "pmaddubsw.reversed": DotProduct(

@@ -14,7 +14,8 @@ from aotc.targets.target import Target
 
 _LARGEST_PADDED_GROUP = 4
 """Filling up longer groups with zeros would take more memory and time than the instruction saves."""
-_FEW_REGISTERS = 16
+_WIDEST_DOUBLED = 32
+"""In bytes. QEMU has no AVX-512, so wider steps could not be tested on most machines."""
 _SHORTEST_DOUBLED, _ROWS_WORTH_CHECKING = 32, 24
 _LARGEST_MEAN_WEIGHT = 20
 """In magnitude. With larger ones, too many steps fail their check."""
@@ -49,15 +50,13 @@ def choose_dot_product(contraction: Contraction, target: Target) -> str | None:
 
 def is_worth_doubling(contraction: Contraction, dot_product: str, target: Target) -> bool:
     """Whether two steps of this dot product should be one: see `aotc.compiler.kernels.doubled`."""
-    if dot_product != "pmaddubsw" or target.vector_registers > _FEW_REGISTERS:
+    if dot_product != "pmaddubsw" or target.vector_bytes > _WIDEST_DOUBLED:
         return False
     (weights,), depth = contraction.right.args, structure.points(contraction.reduction.indices[-1:])
     is_long = depth % DOT_PRODUCTS[DOUBLED].group == 0 and depth >= _SHORTEST_DOUBLED
-    array = (
-        constant_array(weights.detail)
-        if is_long and structure.points(contraction.rows) >= _ROWS_WORTH_CHECKING
-        else None
-    )
+    if not is_long or structure.points(contraction.rows) < _ROWS_WORTH_CHECKING:
+        return False
+    array = constant_array(weights.detail)
     return array is not None and bool(np.abs(array).mean() <= _LARGEST_MEAN_WEIGHT)
 
 

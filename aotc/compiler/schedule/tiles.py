@@ -38,6 +38,7 @@ _SPLIT_PACK_STEPS = 1.5
 _MOST_OVERLAPPED, _EXPOSED_STEPS = 16, 2
 """The epilogue of so many vectors runs beside the next tile's sums. A longer one costs about these steps more."""
 _TILES_AHEAD = 3
+"""Enough to hide the latency of memory."""
 _WORK_WORTH_A_CHOICE = 24
 """In multiply-adds for each row and tap."""
 _ZEROS_WORTH_SKIPPING = 0.04
@@ -51,7 +52,8 @@ def choose_blocking(contraction: Contraction, tile: Tile, target: Target, *, unp
     # Windows overlap, so a row of a convolution brings in little more than one tap's worth of new data.
     run = padded_run(contraction)
     row_bytes = (points(run) if run else estimate(contraction.depth)) * element_bytes(contraction.left)
-    budget = (target.l1_bytes if is_right_cached and tile.dot_product != DOUBLED else target.l2_bytes) // 2
+    checks_panels = tile.dot_product == DOUBLED  # Once for each block, so blocks should be long.
+    budget = (target.l1_bytes if is_right_cached and not checks_panels else target.l2_bytes) // 2
     may_be_one_tile = certain_size(index.extent for index in contraction.rows) <= tile.rows
     ahead = _distance_ahead(contraction, tile, target) if may_be_one_tile and not is_right_cached else 0
     skips = bool(run) and not target.is_bare_metal and _share_of_zeros(contraction) >= _ZEROS_WORTH_SKIPPING
@@ -64,9 +66,8 @@ def _distance_ahead(contraction: Contraction, tile: Tile, target: Target) -> int
     stride, distance = right and right.stride(step), target.prefetch_distance
     if not isinstance(stride, int) or stride * element_bytes(contraction.right) <= distance:
         return distance
-    return min(
-        distance, max(distance // points([step]), _TILES_AHEAD * tile.columns * element_bytes(contraction.right))
-    )
+    least = _TILES_AHEAD * tile.columns * element_bytes(contraction.right)
+    return min(distance, max(distance // points([step]), least))
 
 
 def _share_of_zeros(contraction: Contraction) -> float:

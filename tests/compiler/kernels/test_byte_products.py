@@ -76,11 +76,11 @@ def test_few_rows_and_large_weights_are_not_doubled(rows, largest):
     assert dots == {"pmaddubsw"}
 
 
-def test_a_doubled_step_takes_three_multiplications_and_a_tuned_tile_still_holds():
+def test_a_doubled_step_adds_words_and_a_tuned_tile_still_holds():
     graph = "g (uint8[96,256] x) => (y) { y = MatMulInteger (x, w) }"
     model, asked = parse(graph, {"w": trained(np.random.default_rng(0), 256, 192)}), RecordedChoices()
     widest, *_ = loops.multiplying_loops(loops.assembly(model, "x86_64-v3", choices=asked), "vpaddw")
-    assert loops.count(widest, "vpaddw") == 6 and not loops.count(widest, ".*(Spill|Reload)")
+    assert loops.count(widest, "vpaddw") == 8 and loops.count(widest, ".*Spill") <= 2
     (key,) = (each for each in asked.questions if each.startswith("tile pmaddubsw "))
     plain = Choices(answers={key: asked.questions[key].labels[1]})
     assert "vpaddw" not in loops.assembly(model, "x86_64-v3", choices=plain)

@@ -26,6 +26,7 @@ from aotc.ir.scalar import Expr
 from aotc.ir.tensor import Tensor
 
 _MOST_COLUMNS = 4
+"""As many as the interleaving generator takes."""
 _SHORTEST_COLUMN = 64
 
 
