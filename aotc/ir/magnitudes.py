@@ -11,6 +11,8 @@ from aotc.ir.scalar import Expr
 from aotc.support import dtypes
 
 _LARGEST_FLOATS = {dtype: float(np.finfo(dtype).max) for dtype in (dtypes.F32, dtypes.F64)}
+_SMALLEST_DIVISOR = float(np.finfo(dtypes.F32).smallest_normal)
+"""A denormal may be flushed to zero."""
 
 
 def magnitude(root: Expr) -> float:
@@ -41,6 +43,8 @@ def _from_operands(node: Expr, operands: list[float]) -> float:
             return sum(operands)
         case "mul":
             return math.prod(operands)
+        case "div" if node.args[1].op == "constant" and _SMALLEST_DIVISOR <= operands[1] < math.inf:
+            return operands[0] / operands[1]
         case "muladd":
             return operands[0] * operands[1] + operands[2]
         case "min" | "max":

@@ -26,6 +26,7 @@ def test_bounds_follow_from_types_and_constants(inputs):
     total = scalar.reduce("add", [64], lambda k: inputs[U8][k].cast(I32) * weights[k].cast(I32))
     assert magnitude(total) == 64 * 255 * 40
     assert magnitude(total.cast(F32) * 0.5 - 3) == 32 * 255 * 40 + 3
+    assert magnitude(total.cast(F32) / -0.25) == 4 * 64 * 255 * 40
     assert magnitude(total * 10000) == 2**31
     assert magnitude(inputs[I8][at].cast(U32)) == 2**32 - 1
 
@@ -36,6 +37,8 @@ def test_what_may_not_be_finite_has_no_bound(inputs):
     overflows = inputs[I16][at].cast(F32) * 1e38
     for value in (unknown, scalar.clamp(unknown, 0, 1), table[at], overflows, inputs[I16][at].cast(F16)):
         assert magnitude(value) == math.inf
+    for divisor in (0, 1e-40, np.nan, inputs[I8][at].cast(F32)):
+        assert magnitude(inputs[I8][at].cast(F32) * 1e-30 / divisor) == math.inf
 
 
 @pytest.mark.parametrize("seed", range(4))
