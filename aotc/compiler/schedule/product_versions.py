@@ -8,7 +8,7 @@ from aotc.compiler.schedule.loops import COLUMNWISE, SHARING_ROWS, is_far
 from aotc.compiler.schedule.pauses import with_pauses
 from aotc.compiler.schedule.schedules import General, Schedule, Tile, Tiled, Versioned
 from aotc.compiler.schedule.tiles import choose_blocking
-from aotc.compiler.structure import Contraction
+from aotc.compiler.structure import Contraction, element_bytes, estimate
 from aotc.ir.algebra import symbolic
 from aotc.ir.body import Body
 from aotc.ir.knowledge import constant_array
@@ -25,7 +25,8 @@ def schedule_product(body: Body, tile: Tile, target: Target, choices: Choices) -
     plain, steps = choose_blocking(product, tile, target), _unpacked_steps(product, tile, target)
     if steps and not structure.is_blend(product.right):
         steps = choices.pick(f"unpack {key_of(product)}", {"panels": steps, "in registers": 0})
-    tiled = _with_chosen_block(choose_blocking(product, tile, target, unpacks=steps), product, target, choices)
+    tiled = _parted_by_rows(choose_blocking(product, tile, target, unpacks=steps), body, product, target)
+    tiled = _with_chosen_block(tiled, product, target, choices)
     schedule: Schedule = with_pauses(tiled, body, product, target)
     if steps and not symbolic.proves(product.depth, steps):
         schedule = Versioned((-1,), steps + 1, schedule, plain)
@@ -37,6 +38,18 @@ def schedule_product(body: Body, tile: Tile, target: Target, choices: Choices) -
             one_column = General(across=True, rows=SHARING_ROWS if product.rows else 1)
             schedule = Versioned((len(live) - 1,), 2, one_column, schedule, drops_last=True)
     return schedule
+
+
+def _parted_by_rows(tiled: Tiled, body: Body, product: Contraction, target: Target) -> Tiled:
+    """Threads share a single block by its columns. Where the weights are the lesser part, each should keep its rows."""
+    rows = symbolic.product(index.extent for index in product.rows)
+    if target.is_bare_metal or product.batch or tiled.unpacks or not isinstance(rows, int):
+        return tiled
+    depth, columns = estimate(product.depth), estimate(product.column.extent)
+    row_bytes = depth * element_bytes(product.left) + columns * body.value.dtype.itemsize
+    tiles = -(-rows // tiled.tile.rows)
+    is_cut = 1 < tiles <= tiled.block and rows * row_bytes >= depth * columns * element_bytes(product.right)
+    return dataclasses.replace(tiled, block=-(-tiles // 2)) if is_cut else tiled
 
 
 def _with_chosen_block(tiled: Tiled, product: Contraction, target: Target, choices: Choices) -> Tiled:

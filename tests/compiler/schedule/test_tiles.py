@@ -2,8 +2,10 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
+import aotc
 from aotc.compiler import structure
 from aotc.compiler.schedule.tiles import choose_tile
 from aotc.ir import graph
@@ -11,6 +13,8 @@ from aotc.ir.definitions import definition
 from aotc.ir.program import Program
 from aotc.support import dtypes
 from aotc.targets.catalog import TARGETS
+from tests.support.onnx_models import parse
+from tests.support.sweeps import schedules_used
 
 
 def tiles(target, shapes):
@@ -37,3 +41,12 @@ def test_a_large_product_fills_most_registers(name):
 def test_a_single_row_has_enough_sums_to_hide_their_latency():
     (tile,) = tiles(TARGETS["x86_64-v3"], [(1, 1024)])
     assert tile.columns >= 4 * 8
+
+
+@pytest.mark.parametrize(("rows", "blocks"), [(196, 2), (49, 1)])
+def test_a_single_block_is_cut_where_its_rows_outweigh_the_weights(rows, blocks):
+    model = parse(f"g (float[{rows},96] x) => (y) {{ y = MatMul (x, w) }}", {"w": np.ones((96, 576), np.float32)})
+    with schedules_used() as used:
+        aotc.compile(model, "x86_64-v3")
+    (tiled,) = used
+    assert -(-rows // (tiled.block * tiled.tile.rows)) == blocks
