@@ -10,6 +10,7 @@ from aotc.compiler import structure
 from aotc.compiler.attention import as_attention, product_of
 from aotc.compiler.kernels import contraction, general, instructions
 from aotc.compiler.kernels.function import KernelFunction, matched
+from aotc.compiler.kernels.lockstep import in_lockstep
 from aotc.compiler.kernels.memory import LINE_BYTES, Buffer
 from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import vectors_from
@@ -133,6 +134,7 @@ class _Generator:
             prefetch(key)
             places = [key * self._stride + lanes for lanes in vectors]
             weights = [softmax_weight(self._scores[at] - peak) for at, peak in zip(places, peaks, strict=True)]
+            in_lockstep(emitter, weights)
             for place, weight in zip(places, weights, strict=True):
                 emitter.store(self._scores, place, weight)
             return [emitter.accumulate("add", *pair) for pair in zip(totals, weights, strict=True)]

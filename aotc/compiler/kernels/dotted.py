@@ -7,13 +7,13 @@ from aotc.compiler.kernels import instructions
 from aotc.compiler.kernels.dot_products import DotProduct
 from aotc.compiler.kernels.integers import each_lane, lane_of
 from aotc.compiler.kernels.long_sums import Step, in_blocks
-from aotc.compiler.kernels.memory import Access
+from aotc.compiler.kernels.memory import Access, Buffer
 from aotc.compiler.kernels.panels import Turn
 from aotc.compiler.kernels.scopes import Values
 from aotc.compiler.kernels.tile import Point
 from aotc.compiler.kernels.tile_sums import TileSums
 from aotc.ir.algebra import symbolic
-from aotc.ir.algebra.symbolic import Index
+from aotc.ir.algebra.symbolic import Dim, Index
 from aotc.ir.mlir import ir
 from aotc.ir.scalar import Expr
 
@@ -60,11 +60,15 @@ class Dotted(TileSums):
         return self._emitter.vector(narrow, length or self._dot.group)
 
     def _weights(self, right: Expr, total: ir.Value) -> ir.Value:
-        (weights,), known = right.args, self._emitter.scopes.known
+        (weights,) = right.args
         start = symbolic.substitute(weights.dims[0], {lane_of(weights.free): 0})
+        return self._held(weights.detail, start, (instructions.width_of(total) or 1) * self._dot.group)
+
+    def _held(self, weights: Buffer, start: Dim, count: int) -> ir.Value:
+        """Loaded once for all the rows of the tile."""
+        known = self._emitter.scopes.known
         if ("weights", start) not in known:
-            count = (instructions.width_of(total) or 1) * self._dot.group
-            known["weights", start] = Access(weights.detail, self._emitter.word(start), count).load()
+            known["weights", start] = Access(weights, self._emitter.word(start), count).load()
         return known["weights", start]
 
 

@@ -10,6 +10,7 @@ from aotc.compiler.kernels import instructions
 from aotc.compiler.kernels.dot_products import WORD_PRODUCTS, reduced_type
 from aotc.compiler.kernels.instructions import binary, compare, emit, number, register_type, splat, widened, width_of
 from aotc.compiler.kernels.integers import Integers, Lane, lane_count, lane_of, new_lane
+from aotc.compiler.kernels.lockstep import gains_by_lockstep, in_lockstep
 from aotc.compiler.kernels.long_sums import reduction_loops
 from aotc.compiler.kernels.memory import LINE_BYTES, Access, Buffer
 from aotc.compiler.kernels.scopes import Arm, Scopes, Values
@@ -178,10 +179,14 @@ class Emitter:
     def value(self, expr: Expr) -> ir.Value:
         known = self.scopes.known.get(expr)
         if known is None:
-            expansion = None if self._is_native_cast(expr) else expand(expr)
+            expansion = self.expansion(expr)
             known = self._primitive(expr) if expansion is None else self.vector(expansion, lane_count(expr.free))
             self.scopes.known[expr] = known
         return known
+
+    def expansion(self, expr: Expr) -> Expr | None:
+        """What it is computed as, unless the target has an instruction for it."""
+        return None if self._is_native_cast(expr) else expand(expr)
 
     def _is_native_cast(self, expr: Expr) -> bool:
         pair = (expr.args[0].dtype, expr.dtype) if expr.op == "cast" else None
@@ -375,8 +380,10 @@ class Emitter:
 
             def group(place: Dim, sums: Values) -> Values:
                 parts = [sums[start : start + rows] for start in range(0, len(sums), rows)]
-                starts = ((place * len(parts) + n) * width for n in range(len(parts)))
-                return [x for part, start in zip(parts, starts, strict=True) for x in add(part, start, new_lane(width))]
+                places = [((place * len(parts) + n) * width, new_lane(width)) for n in range(len(parts))]
+                if gains_by_lockstep(self, term := reduction.args[0]):
+                    in_lockstep(self, [scalar.substitute(term, {**point, inner: at + lane}) for at, lane in places])
+                return [x for part, at in zip(parts, places, strict=True) for x in add(part, *at)]
 
             def tail() -> Values:
                 lane = self._masked_lane(width, inner.extent % width)

@@ -57,6 +57,16 @@ class Access:
             value = emit(name, result, *self._masked_place(), number(0, element, self.width))
         return instructions.compare("ne", value, instructions.like(0, value)) if self.buffer.dtype == BOOL else value
 
+    def load_again(self) -> ir.Value:
+        """A whole vector that LLVM must read here, and so cannot keep in a register from an earlier load."""
+        element, pointer = memory_type(self.buffer.dtype), ir.Type.parse("!llvm.ptr")
+        offset = instructions.binary("muli", self.start, instructions.like(self.buffer.dtype.itemsize, self.start))
+        address = emit("llvm.inttoptr", pointer, instructions.binary("addi", self.buffer.address(offset.type), offset))
+        alignment = ir.IntegerAttr.get(instructions.integer_type(64), self.buffer.dtype.itemsize)
+        return emit(
+            "llvm.load", widened(element, self.width), address, volatile_=ir.UnitAttr.get(), alignment=alignment
+        )
+
     def load_strided(self, stride: int) -> ir.Value:
         """Lanes that lie a few elements apart, picked out of one load from the first to the last of them."""
         assert self.width is not None

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from aotc.compiler.kernels.emitter import Emitter
 from aotc.compiler.kernels.instructions import concatenated, shuffle, width_of
 from aotc.compiler.kernels.integers import first_lane, lane_count, new_lane
+from aotc.compiler.kernels.lockstep import MOST_IN_LOCKSTEP, gains_by_lockstep, in_lockstep
 from aotc.compiler.kernels.memory import Access, Buffer
 from aotc.compiler.kernels.saturating_packs import PACKED_WIDTHS, VECTORS_IN_A_PACK, as_saturation, packed
 from aotc.compiler.kernels.scopes import Values
@@ -69,12 +70,20 @@ def _finished(emitter: Emitter, epilogue: Body, hole: Expr, results: Results) ->
     columns: dict[Dim, list[tuple[Point, ir.Value]]] = {}
     for point, total in results:
         columns.setdefault(point[epilogue.indices[-1]], []).append((point, total))
+
+    def bound(point: Point, total: ir.Value) -> Body:
+        at = scalar.Rewriter(point)
+        emitter.bind(at(hole), total)
+        return epilogue.rewritten(at)
+
+    is_costly = epilogue.condition.is_constant(True) and gains_by_lockstep(emitter, epilogue.value)
     for column in columns.values():
+        count = -(-len(column) // -(-len(column) // MOST_IN_LOCKSTEP)) if is_costly else 1
         with emitter.scopes.nested():
-            for point, total in column:
-                at = scalar.Rewriter(point)
-                emitter.bind(at(hole), total)
-                yield epilogue.rewritten(at)
+            for first in range(0, len(column), count):
+                bodies = list(itertools.starmap(bound, column[first : first + count]))
+                in_lockstep(emitter, [each.value for each in bodies])
+                yield from bodies
 
 
 def _store_in_packs(emitter: Emitter, epilogue: Body, hole: Expr, result: Buffer, results: Results) -> Results:

@@ -1,9 +1,7 @@
 """Chooses the dot-product instruction for a contraction of narrow numbers."""
 
-import numpy as np
-
 from aotc.compiler import structure
-from aotc.compiler.kernels.dot_products import DOT_PRODUCTS, DOUBLED
+from aotc.compiler.kernels.dot_products import DOT_PRODUCTS
 from aotc.compiler.structure import Contraction, Operand
 from aotc.ir.algebra import indexing
 from aotc.ir.knowledge import constant_array
@@ -14,11 +12,6 @@ from aotc.targets.target import Target
 
 _LARGEST_PADDED_GROUP = 4
 """Filling up longer groups with zeros would take more memory and time than the instruction saves."""
-_WIDEST_DOUBLED = 32
-"""In bytes. QEMU has no AVX-512, so wider steps could not be tested on most machines."""
-_SHORTEST_DOUBLED, _ROWS_WORTH_CHECKING = 32, 24
-_LARGEST_MEAN_WEIGHT = 20
-"""In magnitude. With larger ones, too many steps fail their check."""
 
 
 def byte_operand(factor: Expr) -> Operand | None:
@@ -46,18 +39,6 @@ def choose_dot_product(contraction: Contraction, target: Target) -> str | None:
         if is_typed and is_filled and has_rows and dot.is_exact_for(array):
             return name
     return None
-
-
-def is_worth_doubling(contraction: Contraction, dot_product: str, target: Target) -> bool:
-    """Whether two steps of this dot product should be one: see `aotc.compiler.kernels.doubled`."""
-    if dot_product != "pmaddubsw" or target.vector_bytes > _WIDEST_DOUBLED:
-        return False
-    (weights,), depth = contraction.right.args, structure.points(contraction.reduction.indices[-1:])
-    is_long = depth % DOT_PRODUCTS[DOUBLED].group == 0 and depth >= _SHORTEST_DOUBLED
-    if not is_long or structure.points(contraction.rows) < _ROWS_WORTH_CHECKING:
-        return False
-    array = constant_array(weights.detail)
-    return array is not None and bool(np.abs(array).mean() <= _LARGEST_MEAN_WEIGHT)
 
 
 def can_group(contraction: Contraction, left: Operand) -> bool:

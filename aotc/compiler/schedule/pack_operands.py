@@ -16,6 +16,7 @@ from aotc.compiler.kernels.window import MOST_UNROLLED_TAPS
 from aotc.compiler.passes import rewriting
 from aotc.compiler.schedule import schedules
 from aotc.compiler.schedule.choices import DEFAULTS, Choices
+from aotc.compiler.schedule.doubled_weights import with_flags
 from aotc.compiler.schedule.narrow_products import choose_dot_product
 from aotc.compiler.schedule.narrow_weights import storage_type, widened
 from aotc.compiler.schedule.packed_weights import PackedWeights, in_panels
@@ -160,8 +161,10 @@ def _in_groups(contraction: Contraction, tile: Tile, target: Target) -> Expr:
     step, member = symbolic.fresh_indices((longer.extent // size, size))
     split = scalar.Rewriter({longer: point([step])[0] * size + member})
     packed = _packed(split(weight), contraction, tile.columns, (*taps, step), (member,))
-    if dot.splits_groups or tile.dot_product == DOUBLED:
-        packed = _with_split_groups(packed, dot.narrowest if dot.splits_groups else tile.columns)
+    if tile.dot_product == DOUBLED:
+        packed = with_flags(packed, right, len(taps))
+    elif dot.splits_groups:
+        packed = _with_split_groups(packed, dot.narrowest)
     return scalar.reduce_over("add", (*taps, step, member), split(padded).cast(term.dtype) * packed.cast(term.dtype))
 
 

@@ -5,7 +5,7 @@ import dataclasses
 from aotc.compiler.kernels.dot_products import DOT_PRODUCTS, DOUBLED
 from aotc.compiler.kernels.saturating_packs import VECTORS_IN_A_PACK
 from aotc.compiler.schedule.choices import DEFAULTS, Choices, key_of
-from aotc.compiler.schedule.narrow_products import is_worth_doubling
+from aotc.compiler.schedule.doubled_weights import is_worth_doubling
 from aotc.compiler.schedule.schedules import Tile, Tiled
 from aotc.compiler.structure import (
     Contraction,
@@ -52,8 +52,7 @@ def choose_blocking(contraction: Contraction, tile: Tile, target: Target, *, unp
     # Windows overlap, so a row of a convolution brings in little more than one tap's worth of new data.
     run = padded_run(contraction)
     row_bytes = (points(run) if run else estimate(contraction.depth)) * element_bytes(contraction.left)
-    checks_panels = tile.dot_product == DOUBLED  # Once for each block, so blocks should be long.
-    budget = (target.l1_bytes if is_right_cached and not checks_panels else target.l2_bytes) // 2
+    budget = (target.l1_bytes if is_right_cached else target.l2_bytes) // 2
     may_be_one_tile = certain_size(index.extent for index in contraction.rows) <= tile.rows
     ahead = _distance_ahead(contraction, tile, target) if may_be_one_tile and not is_right_cached else 0
     skips = bool(run) and not target.is_bare_metal and _share_of_zeros(contraction) >= _ZEROS_WORTH_SKIPPING

@@ -76,11 +76,22 @@ def test_few_rows_and_large_weights_are_not_doubled(rows, largest):
     assert dots == {"pmaddubsw"}
 
 
+def test_weights_that_the_run_selects_stay_exact():
+    rng = np.random.default_rng(0)
+    x, w = extremes(rng, U8, 48, 64), trained(rng, 3, 64, 32)
+    graph = """g (uint8[48,64] x) => (y) {
+        top = ReduceMax <keepdims = 0> (x)  wide = Cast <to = 7> (top)  n = Mod (wide, count)
+        chosen = Gather (w, n)  y = MatMulInteger (x, chosen) }"""
+    got, dots = run("x86_64-v3", graph, x, w=w, count=np.int64(2))
+    np.testing.assert_array_equal(got, x.astype(int) @ w[x.max() % 2].astype(int))
+    assert DOUBLED not in dots
+
+
 def test_a_doubled_step_adds_words_and_a_tuned_tile_still_holds():
     graph = "g (uint8[96,256] x) => (y) { y = MatMulInteger (x, w) }"
     model, asked = parse(graph, {"w": trained(np.random.default_rng(0), 256, 192)}), RecordedChoices()
     widest, *_ = loops.multiplying_loops(loops.assembly(model, "x86_64-v3", choices=asked), "vpaddw")
-    assert loops.count(widest, "vpaddw") == 8 and loops.count(widest, ".*Spill") <= 2
+    assert loops.count(widest, "vpaddw") == 8 and not loops.count(widest, ".*(Spill|Reload)")
     (key,) = (each for each in asked.questions if each.startswith("tile pmaddubsw "))
     plain = Choices(answers={key: asked.questions[key].labels[1]})
     assert "vpaddw" not in loops.assembly(model, "x86_64-v3", choices=plain)
