@@ -290,7 +290,9 @@ class Emitter:
         (offset,), lane = load.dims, lane_of(load.free)
         stride = None if lane is None else indexing.stride_of(offset, lane)
         if lane is not None and isinstance(stride, int) and stride != 1 and abs(stride) <= _LONGEST_SHUFFLED_STRIDE:
-            return self.access(load.detail, offset, lane, contiguous=True).load_strided(stride)
+            run = self.access(load.detail, offset, lane, contiguous=True)
+            is_whole = lane.extent * load.dtype.itemsize == self.target.vector_bytes
+            return run.load_strided(stride, in_whole_vectors=is_whole and self.target.architecture == "x86_64")
         if lane is None or stride is None or isinstance(stride, int):
             return self._load_whole_if_possible(self.access(load.detail, offset, lane))
         # A stride that only the run knows usually comes from broadcasting, and is then usually 1.

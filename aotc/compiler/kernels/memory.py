@@ -1,5 +1,6 @@
 """Buffers, and the loads and stores on them."""
 
+import functools
 from dataclasses import dataclass
 
 from aotc.compiler.flat import FlatTensor
@@ -67,8 +68,8 @@ class Access:
             "llvm.load", widened(element, self.width), address, volatile_=ir.UnitAttr.get(), alignment=alignment
         )
 
-    def load_strided(self, stride: int) -> ir.Value:
-        """Lanes that lie a few elements apart, picked out of one load from the first to the last of them."""
+    def load_strided(self, stride: int, *, in_whole_vectors: bool) -> ir.Value:
+        """Lanes that lie a few elements apart, picked out of the run from the first to the last of them."""
         assert self.width is not None
         lowest = min(0, stride * (self.width - 1))
         places = [lane * stride - lowest for lane in range(self.width)]
@@ -76,9 +77,12 @@ class Access:
         if mask is not None:
             lanes = [places.index(place) if place in places else self.width for place in range(length)]
             mask = instructions.shuffle(mask, instructions.like(0, mask), lanes)
-        start = instructions.binary("addi", self.start, instructions.like(lowest, self.start))
-        run = Access(self.buffer, start, length, mask).load()
-        return instructions.shuffle(run, run, places)
+        # The last vector overlaps the one before, where LLVM would put a shorter one together from ever smaller loads.
+        size = min(self.width, length) if in_whole_vectors and mask is None else length
+        firsts = [min(first, length - size) for first in range(0, length, size)]
+        starts = (instructions.binary("addi", self.start, instructions.like(lowest + x, self.start)) for x in firsts)
+        run = functools.reduce(instructions.concatenated, [Access(self.buffer, x, size, mask).load() for x in starts])
+        return instructions.shuffle(run, run, [at // size * size + at - firsts[at // size] for at in places])
 
     def store(self, value: ir.Value) -> None:
         if self.buffer.dtype == BOOL:

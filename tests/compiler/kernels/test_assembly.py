@@ -138,3 +138,10 @@ def test_a_row_of_a_free_size_is_found_outside_its_loop(node, name):
     weights = {"repeats": np.array([1, 1, 4, 4]), "scales": np.float32([1, 1, 2, 2])}
     found = loops.inner_loops(loops.assembly(parse(f"g (float[1,64,h,w] x) => (y) {{ y = {node} }}", weights), name))
     assert found and not [line for loop in found for line in loop if re.match("[ius]?div", line)]
+
+
+@pytest.mark.parametrize("name", ["x86_64-v3", "x86_64-v4"])
+def test_every_other_element_is_picked_from_whole_vectors(name):
+    graph = "g (float[1,8,64,128] x) => (y) { y = MaxPool <kernel_shape = [2,2], strides = [2,2]> (x) }"
+    found = loops.multiplying_loops(loops.assembly(parse(graph), name), "vmaxps")
+    assert found and not any(loops.count(loop, "vinsert|vmovs[sd]") for loop in found)

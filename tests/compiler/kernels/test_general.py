@@ -26,6 +26,14 @@ def test_moves(sweep):
     sweep.check("general")
 
 
+def test_short_strides_read_nothing_past_their_last_element(sweep):
+    for step in (2, 3, 4, -1, -2, -3, -4):
+        x = sweep.input(sweep.dim(least=1), 31 * abs(step) + 1, dtype=sweep.random.choice([np.float32, np.int64]))
+        start, stop = (0, 9999) if step > 0 else (-1, -9999)
+        sweep.add("Slice", lambda x, *_, step=step: x[:, ::step], x, [start], [stop], [1], [step])
+    sweep.check("general")
+
+
 def test_rows_that_share_a_vector(sweep):
     depth = sweep.dim(4 * sweep.lanes, least=64)
     product = sweep.add("MatMul", np.matmul, sweep.input(2, sweep.dim(4, least=65), depth), sweep.input(depth))
