@@ -37,8 +37,6 @@ _SPLIT_PACK_STEPS = 1.5
 """What it costs, in steps of the sum, that a pack of results is stored in pieces, since it spans rows."""
 _MOST_OVERLAPPED, _EXPOSED_STEPS = 16, 2
 """The epilogue of so many vectors runs beside the next tile's sums. A longer one costs about these steps more."""
-_TILES_AHEAD = 3
-"""Enough to hide the latency of memory."""
 _WORK_WORTH_A_CHOICE = 24
 """In multiply-adds for each row and tap."""
 _ZEROS_WORTH_SKIPPING = 0.04
@@ -65,8 +63,8 @@ def _distance_ahead(contraction: Contraction, tile: Tile, target: Target) -> int
     stride, distance = right and right.stride(step), target.prefetch_distance
     if not isinstance(stride, int) or stride * element_bytes(contraction.right) <= distance:
         return distance
-    least = _TILES_AHEAD * tile.columns * element_bytes(contraction.right)
-    return min(distance, max(distance // points([step]), least))
+    next_tile = tile.columns * element_bytes(contraction.right)
+    return min(distance, max(distance // points([step]), next_tile))
 
 
 def _share_of_zeros(contraction: Contraction) -> float:
