@@ -83,13 +83,11 @@ def _is_packed(operand: structure.Operand) -> bool:
 
 def _unpacked_steps(product: Contraction, tile: Tile, target: Target) -> int:
     """The depth of a panel in scratch memory, for a right factor that is converted, or whose rows lie far apart."""
+    if target.is_bare_metal or tile.dot_product:  # A dot product takes its factors as they are stored.
+        return 0
     is_converted = product.right.op not in ("load", "branch") and isinstance(product.column.extent, int)
     has_many_rows = tile.rows > 1 and structure.points(product.rows) >= _TILES_WORTH_UNPACKING * tile.rows
-    if (
-        target.is_bare_metal
-        or product.reduction.dtype != F32
-        or not (has_many_rows or structure.is_blend(product.right))
-    ):
+    if product.reduction.dtype != F32 or not (has_many_rows or structure.is_blend(product.right)):
         return 0
     most = target.l2_bytes // (tile.columns * F32.itemsize)
     if isinstance(product.depth, int):

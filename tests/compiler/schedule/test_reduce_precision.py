@@ -15,7 +15,7 @@ from aotc.targets.catalog import TARGETS
 from tests.support import loops
 from tests.support.emulation import run_on
 from tests.support.onnx_models import normal, parse, run_onnxruntime
-from tests.support.sweeps import Sweep, convolve, random_window
+from tests.support.sweeps import Sweep, convolve, generators_run, random_window
 
 # The instruction that each multiplies with.
 MULTIPLIES = {
@@ -25,9 +25,10 @@ MULTIPLIES = {
     "riscv64-v256-fp16": r"vfmacc\.vv",
     "cortex-m55": r"vfma\.f16",
 }
+RUNNABLE = [name for name in MULTIPLIES if runs_here(TARGETS[name]) or "x86" not in name]
 
 
-@pytest.fixture(params=[name for name in MULTIPLIES if runs_here(TARGETS[name]) or "x86" not in name])
+@pytest.fixture(params=RUNNABLE)
 def target(request, monkeypatch):
     chosen = TARGETS[request.param]
     if chosen.architecture == "riscv64":  # QEMU has the instructions, and only fails to report them.
@@ -84,6 +85,22 @@ def test_a_network_loses_little_and_halves_its_weights(target):
     for name, array in want.items():
         assert 1e-5 < np.linalg.norm(got[name] - array) / np.linalg.norm(array) < 8e-3
     assert bundle.data.nbytes < 0.6 * NETWORK.ByteSize()
+
+
+@pytest.mark.parametrize("target", [name for name in RUNNABLE if not TARGETS[name].is_bare_metal], indirect=True)
+def test_products_join_a_pipeline_over_a_large_image(target):
+    shapes = {"expand": (96, 16, 1, 1), "taps": (96, 1, 3, 3), "project": (24, 96, 1, 1)}
+    model = parse(
+        """g (float[1,16,101,83] x) => (y) {
+            a = Conv (x, expand)  b = Relu (a)  c = Conv <group=96, pads=[1,1,1,1]> (b, taps)
+            y = Conv (c, project) }""",
+        {name: np.sign(normal(*shape)) for name, shape in shapes.items()},
+    )
+    inputs = {"x": np.sign(normal(1, 16, 101, 83, seed=1))}
+    with generators_run() as generators:
+        bundle = aotc.compile(model, target.name, precision="reduced")
+    assert "pipeline" in generators
+    np.testing.assert_array_equal(run_on(target.name, bundle, inputs)["y"], run_onnxruntime(model, inputs)["y"])
 
 
 def test_a_long_sum_outgrows_float16(target):
