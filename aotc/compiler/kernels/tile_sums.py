@@ -181,7 +181,10 @@ class TileSums(Panels):
         return has_registers and is_plain and isinstance(left.stride(self._row), symbolic.Sym)
 
     def _prefetch(self, point: Point, turn: Dim, ahead: int) -> None:
-        """While the tiles of a block run down one panel, they take turns to fetch the next from memory."""
+        """While the tiles of a block run down one panel, they take turns to fetch the next from memory.
+
+        A tile that may be the only one fetches its own panel `ahead` instead.
+        """
         contraction, operand = self._contraction, structure.as_operand(self._right)
         if operand is None or not self._steps:
             return
@@ -191,7 +194,8 @@ class TileSums(Panels):
         self._emitter.prefetch(buffer, symbolic.substitute(offset, corner), step_length, ahead)
         extents = [index.extent for index in self._steps]
         steps, tiles = symbolic.product(extents), estimate(self._block_tiles)
-        if self._prefetches and tiles > 1 and isinstance(steps, int) and operand.stride(self._steps[-1]) == step_length:
+        takes_turns = self._prefetches and tiles > 1 and not ahead
+        if takes_turns and isinstance(steps, int) and operand.stride(self._steps[-1]) == step_length:
             panel = symbolic.substitute(offset, corner | dict.fromkeys(self._steps, 0))
             step = indexing.linearize([point[index] for index in self._steps], extents)
             share = -(-step_length // tiles)

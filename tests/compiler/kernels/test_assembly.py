@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from aotc.compiler.schedule.choices import Choices
+from aotc.targets.catalog import TARGETS
 from tests.support import loops
 from tests.support.block_weights import block_matrix
 from tests.support.onnx_models import normal, parse
@@ -145,3 +146,11 @@ def test_every_other_element_is_picked_from_whole_vectors(name):
     graph = "g (float[1,8,64,128] x) => (y) { y = MaxPool <kernel_shape = [2,2], strides = [2,2]> (x) }"
     found = loops.multiplying_loops(loops.assembly(parse(graph), name), "vmaxps")
     assert found and not any(loops.count(loop, "vinsert|vmovs[sd]") for loop in found)
+
+
+@pytest.mark.parametrize("name", ["x86_64-v3", "x86_64-v4", "aarch64"])
+def test_a_single_row_of_a_free_batch_prefetches_each_line_once(name):
+    text = loops.assembly(parse("g (float[m,1024] x) => (y) { y = MatMul (x, w) }", {"w": normal(1024, 960)}), name)
+    single_row = loops.multiplying_loops(text, "vfmadd|fmla")[-1]
+    lines = -(-loops.count(single_row, "vfmadd|fmla") * TARGETS[name].vector_bytes // 64)
+    assert loops.count(single_row, "prefetch|prfm") == lines
