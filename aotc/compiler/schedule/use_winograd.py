@@ -135,14 +135,18 @@ def _ranked(convolution: _Convolution, target: Target) -> dict[str, Algorithm | 
     contraction, lanes = convolution.contraction, target.lanes(dtypes.F32)
     channels, features = estimate(convolution.channel.extent), estimate(contraction.column.extent)
     channel_vectors, feature_vectors = -(-channels // lanes), -(-features // lanes)
-    images = structure.certain_size(row.extent for row in contraction.rows if row not in convolution.spatial)
+    batch = [row.extent for row in contraction.rows if row not in convolution.spatial]
+    images = structure.certain_size(batch)
+    # Filters that fit in the cache cost a batch of one little, and a larger batch fetches them only once.
+    is_amortized = symbolic.fixed(batch) is None and _bytes(convolution, winograd.FOR_FLOATS[-1]) <= target.l2_bytes
+    streaming = 0 if is_amortized else target.costs.streaming
 
     def tiles(size: int) -> int:
         return images * math.prod(-(-estimate(index.extent) // size) for index in convolution.spatial)
 
     def cost(size: int, products: int, transform: float) -> float:
         """In the time of one vector multiply-add."""
-        each_weight = max(tiles(size), target.costs.streaming)
+        each_weight = max(tiles(size), streaming)
         each_weight += 2 * winograd.TAPS**2 if transform and convolution.is_transformed_in_run else 0
         transforms = tiles(size) * transform * (channel_vectors + feature_vectors)
         return products * (channels * feature_vectors * each_weight + transforms)

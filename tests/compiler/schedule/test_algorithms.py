@@ -16,7 +16,7 @@ from aotc.compiler.schedule.unroll_filters import unroll_filters
 from aotc.compiler.schedule.use_winograd import use_winograd
 from tests.support import integers
 from tests.support.emulation import run_on
-from tests.support.onnx_models import assert_same, normal
+from tests.support.onnx_models import assert_same, check, normal, parse, run_onnxruntime
 from tests.support.passes import around, assert_right, change
 from tests.support.quantized_models import Model
 from tests.support.sweeps import schedules_used
@@ -46,6 +46,16 @@ def test_winograd_takes_only_plain_3_by_3_convolutions(settings, transforms):
     before, after = around(use_winograd, graph, w=weights)
     assert (scheduled(before, schedules.Stencil), scheduled(after, schedules.Stencil)) == (0, transforms)
     assert_right(graph, w=weights)
+
+
+@pytest.mark.parametrize(("batch", "channels", "products"), [(1, 48, 16), (40, 48, 36), ("n", 48, 36), ("n", 256, 16)])
+def test_a_free_batch_takes_winograds_larger_tile_if_its_filters_fit_in_the_cache(batch, channels, products):
+    graph = f"(float[{batch},{channels},7,8] x) => (y) {{ y = Conv <pads=[1,1,1,1]> (x, w) }}"
+    weights = normal(channels, channels, 3, 3) / 32
+    _, after = around(use_winograd, graph, w=weights)
+    assert next(each.unroll[0] for each in after.schedules if isinstance(each, schedules.Stencil)) == products
+    inputs = {"x": normal(5 if batch == "n" else batch, channels, 7, 8)}
+    check(parse(f"g {graph}", {"w": weights}), inputs, references=[run_onnxruntime], atol=1e-4)
 
 
 @pytest.mark.parametrize(("outputs", "fused"), [("y", 1), ("y, p", 0)])
